@@ -263,7 +263,7 @@ def test_functions_may_name_their_r_package():
     plain = read_formula("Surv(a, case) ~ ns(a, 3):l + strata(g)", DATA, matched=False)
     assert table.coding == plain.coding
     assert match_names(["splines::ns(a, 3)2"], read("ns(a, 3)").columns, "R") == [1]
-    assert_allclose(table.outside_column("base::log(a):k"), np.log(DATA.a) * DATA.k)
+    assert_allclose(table.omitted_column("base::log(a):k"), np.log(DATA.a) * DATA.k)
 
 
 def test_t_and_f_are_switches_only_where_no_column_could_stand():
@@ -365,7 +365,7 @@ def test_later_changes_to_the_data_do_not_reach_the_table():
     data = DATA.astype({"a": float, "k": float})
     table = read("a", data, offset="k")
     data.loc[:, ["a", "k"]] = 0.0
-    assert_array_equal(table.outside_column("k"), DATA.k)
+    assert_array_equal(table.omitted_column("k"), DATA.k)
     assert_array_equal(table.offset, DATA.k)
 
 

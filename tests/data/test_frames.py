@@ -39,7 +39,7 @@ def test_formula(make):
     assert_array_equal(table.x, [[1, 1], [2, 0], [3, 0], [4, 1]])
     assert list(table.group_labels) == [BIG, BIG + 1]
     assert table.missing_counts == {"case": 1, "set": 1, "a": 2, "f": 1}
-    assert_array_equal(table.outside_column("I(2 * a)"), [2, 4, 6, 8])
+    assert_array_equal(table.omitted_column("I(2 * a)"), [2, 4, 6, 8])
 
 
 @pytest.mark.parametrize("make", FRAMES.values(), ids=FRAMES)
@@ -64,7 +64,7 @@ def test_a_polars_frame_is_a_snapshot():
     data = pl.DataFrame({"case": [1, 0], "set": [1, 1], "a": [1.0, 2.0]})
     table = read_formula("case ~ strata(set)", data, matched=True)
     data[0, "a"] = 9.0
-    assert_array_equal(table.outside_column("a"), [1, 2])
+    assert_array_equal(table.omitted_column("a"), [1, 2])
 
 
 @pytest.mark.parametrize(

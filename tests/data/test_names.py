@@ -79,25 +79,25 @@ def test_a_variable_of_the_data_is_not_taken_for_a_misspelling():
     ],
 )
 def test_columns_outside_the_formula(name, expected):
-    assert_allclose(TABLE.outside_column(name), expected)
+    assert_allclose(TABLE.omitted_column(name), expected)
 
 
 @pytest.mark.parametrize(
     "name", ["bmi", "log(bmi)", "age:bmi", "sexual", "x12", "stage9", "", "(("]
 )
 def test_names_that_fit_nothing(name):
-    assert TABLE.outside_column(name) is None
+    assert TABLE.omitted_column(name) is None
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [("gap", "missing in row 1"), ("sex", "several columns"), ("ns(age, 2)1", "knots")],
 )
-def test_unusable_outside_columns(name, message):
+def test_unusable_omitted_columns(name, message):
     with pytest.raises(DataError, match=message):
-        TABLE.outside_column(name)
+        TABLE.omitted_column(name)
 
 
 def test_an_explicit_level_that_nobody_has_is_zero():
     with pytest.warns(DataWarning, match="No row has the level '4'"):
-        assert not TABLE.outside_column("C(stage)[T.4]").any()
+        assert not TABLE.omitted_column("C(stage)[T.4]").any()

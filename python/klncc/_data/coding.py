@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from klncc._data.column import Floats, listing
-from klncc._data.formula.design import Term, build_matrix
 from klncc._data.formula.syntax import column_expression
+from klncc._data.formula.terms import Term, build_matrix
 from klncc._data.formula.variable import Variable
 from klncc._data.frame import Frame, require_frame
 from klncc._data.labels import Labelled, cross

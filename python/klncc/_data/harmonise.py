@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from klncc._data.column import listing
-from klncc._data.formula.design import Term, build_matrix, column_names
 from klncc._data.formula.syntax import function_of
+from klncc._data.formula.terms import Term, build_matrix, column_names
 from klncc._data.formula.variable import Variable
 from klncc._data.labels import check_spelling, level_text
 from klncc._data.names import fold, match_names

@@ -11,9 +11,9 @@ import numpy as np
 
 from klncc._data.coding import Coding
 from klncc._data.column import Column, Mask
-from klncc._data.formula.design import build_matrix, code_terms, column_names
 from klncc._data.formula.parse import expand_terms, parse_formula
 from klncc._data.formula.syntax import Expression, column_expression
+from klncc._data.formula.terms import build_matrix, code_terms, column_names
 from klncc._data.formula.variable import Variable, learn
 from klncc._data.frame import Frame, require_frame
 from klncc._data.matrix import (

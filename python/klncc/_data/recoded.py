@@ -9,7 +9,7 @@ import numpy as np
 
 from klncc._data.coding import Coding
 from klncc._data.column import Floats, Mask
-from klncc._data.formula.design import Term
+from klncc._data.formula.terms import Term
 from klncc._data.frame import Frame
 from klncc._data.table import Table
 from klncc.errors import DataError

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from klncc._data.formula.design import Term
+from klncc._data.formula.terms import Term
 from klncc._data.formula.variable import Variable
 from klncc._data.table import Table
 from klncc.errors import DataError

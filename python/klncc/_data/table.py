@@ -15,7 +15,7 @@ from klncc._data.frame import Frame
 from klncc._data.labels import Labelled, cross
 from klncc._data.matrix import Matrix
 from klncc._data.names import match_names
-from klncc._data.outside import outside_column
+from klncc._data.omitted import omitted_column
 from klncc._data.rows import Rows
 from klncc._data.sets import LostCases
 from klncc._data.study import finite_numbers
@@ -99,6 +99,6 @@ class Table:
         found = iter(match_names([n for n in written if n not in others], columns, what))
         return [None if name in others else next(found) for name in written]
 
-    def outside_column(self, name: str) -> Floats | None:
+    def omitted_column(self, name: str) -> Floats | None:
         """The values that a coefficient's name stands for in a formula's data, if it fits any."""
-        return None if self.frame is None else outside_column(name, self.frame)
+        return None if self.frame is None else omitted_column(name, self.frame)

@@ -119,7 +119,7 @@ def _outside_values(name: str, method: str, table: Table) -> Floats:
             f"The external model uses {name!r}, which is wholly missing here, so its score cannot "
             "be computed. Leave that coefficient out if the rest are still meaningful."
         )
-    values = table.outside_column(name)
+    values = table.omitted_column(name)
     if values is None:
         known = [*table.columns, *(table.frame.names if table.frame else ())]
         raise DataError(

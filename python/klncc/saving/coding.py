@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from klncc._data import Coding
-from klncc._data.formula.design import Term, refuse_enormous
 from klncc._data.formula.syntax import parse_expression
+from klncc._data.formula.terms import Term, refuse_enormous
 from klncc._data.formula.variable import MAX_LEVELS, Variable
 from klncc._data.frame import require_frame
 from klncc._data.labels import level_text

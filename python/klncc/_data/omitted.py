@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from klncc._data.column import Column, Floats, listing
-from klncc._data.formula.design import Term, build_matrix
 from klncc._data.formula.syntax import Expression, column_expression, function_of, parse_expression
+from klncc._data.formula.terms import Term, build_matrix
 from klncc._data.formula.variable import Variable, as_covariate, learn
 from klncc._data.frame import Frame
 from klncc._data.labels import factorise, level_text
@@ -21,7 +21,7 @@ from klncc.errors import DataError, warn
 _MAX_NUMERIC_LEVELS = 10
 
 
-def outside_column(name: str, frame: Frame) -> Floats | None:
+def omitted_column(name: str, frame: Frame) -> Floats | None:
     """Evaluate a coefficient's name, in our spelling or R's. None if it does not fit the data."""
     name = PACKAGE_PREFIX.sub("", name)
     colons = [k for k, character in outside_brackets(name) if character == ":"]
