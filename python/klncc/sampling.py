@@ -14,10 +14,10 @@ from klncc import _core
 from klncc._data import Labelled, settings
 from klncc._data.column import Array, Column, Floats, Mask, is_pandas, listing
 from klncc._data.frame import Frame
+from klncc._data.inputs import finite_numbers
 from klncc._data.labels import cross, level_text
 from klncc._data.outcome import read_event, tie_times
 from klncc._data.sampled import DESIGN_ATTRIBUTE, DESIGN_COLUMNS, RISK_STRATUM
-from klncc._data.study import finite_numbers
 from klncc.errors import DataError, warn
 
 _ADDED = ("set", "case", "set_time", "at_risk", "cohort_row", "case_fraction", "caliper")

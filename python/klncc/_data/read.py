@@ -16,6 +16,7 @@ from klncc._data.formula.syntax import Expression, column_expression
 from klncc._data.formula.terms import build_matrix, code_terms, column_names
 from klncc._data.formula.variable import Variable, learn
 from klncc._data.frame import Frame, require_frame
+from klncc._data.inputs import Inputs, read_extra
 from klncc._data.matrix import (
     as_mask,
     is_finite,
@@ -26,7 +27,6 @@ from klncc._data.matrix import (
 )
 from klncc._data.rows import refuse_reordered
 from klncc._data.sampled import RISK_STRATUM, refuse_unrecorded_design
-from klncc._data.study import Study, read_extra
 from klncc._data.table import Table
 from klncc.errors import DataError
 
@@ -63,7 +63,7 @@ def read_arrays(
     if rows.labels is None:
         refuse_reordered([(what, v) for _, what, v in given if hasattr(v, "index")])
     read = {k: {k: read_extra(v, k, rows)} for k, v in extras.items() if v is not None}
-    study = Study(rows, matched, inputs, read)
+    study = Inputs(rows, matched, inputs, read)
 
     finite = is_finite(x)
     gaps = {} if finite else {j: as_mask(at, rows.size) for j, at in missing_by_column(x).items()}
@@ -99,7 +99,7 @@ def read_formula(
     if cluster is not None and parsed.roles["cluster"]:
         raise DataError("cluster is given both in the formula and as an argument. Keep one.")
     arguments = {"weights": weights, "offset": offset, "cluster": cluster, **extras}
-    study = Study(frame.rows, matched, {}, {})
+    study = Inputs(frame.rows, matched, {}, {})
     variables: defaultdict[str, list[Variable]] = defaultdict(list)
     for role, values in arguments.items():
         if values is not None:

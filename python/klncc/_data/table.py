@@ -12,13 +12,13 @@ import numpy as np
 from klncc._data.coding import Coding
 from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._data.frame import Frame
+from klncc._data.inputs import finite_numbers
 from klncc._data.labels import Labelled, cross
 from klncc._data.matrix import Matrix
 from klncc._data.names import match_names
 from klncc._data.omitted import omitted_column
 from klncc._data.rows import Rows
 from klncc._data.sets import LostCases
-from klncc._data.study import finite_numbers
 from klncc.errors import DataError
 
 if TYPE_CHECKING:

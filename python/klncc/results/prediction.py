@@ -10,10 +10,10 @@ import numpy as np
 from klncc._data import Coding, Labelled, NewRows
 from klncc._data.column import Floats, listing
 from klncc._data.frame import Frame
+from klncc._data.inputs import finite_numbers
 from klncc._data.labels import cross
 from klncc._data.matrix import Matrix
 from klncc._data.rows import Rows
-from klncc._data.study import finite_numbers
 from klncc._engine.plan import Columns
 from klncc.errors import DataError
 

@@ -20,7 +20,7 @@ from klncc.errors import DataError, warn
 
 
 @dataclass
-class Study:
+class Inputs:
     """A model's inputs on all the caller's rows.
 
     `inputs` maps each role that was given (event, group, time, entry, weights, offset, cluster)
