@@ -33,7 +33,7 @@ target_link_libraries(klncc PUBLIC Threads::Threads)
 
 if(KLNCC_PYTHON)
   set(PYBIND11_FINDPYTHON ON)
-  find_package(pybind11 CONFIG REQUIRED)
+  find_package(pybind11 3 CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE klncc)

@@ -1,6 +1,7 @@
 // What the bindings share. They check every argument, convert it, release the GIL and call.
 #pragma once
 
+#include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>

@@ -3,12 +3,11 @@
 namespace klncc::bindings {
 
 OutcomeArrays::OutcomeArrays(Array<Index> group, Array<bool> event, Optional time, Optional entry,
-                             Optional weight, Optional offset, int ties) {
+                             Optional weight, Optional offset, Ties ties) {
   Outcome& o = view_;
   o.rows = group.size();
-  require(o.rows > 0 && ties >= 0 && ties <= 2,
-          "need at least one row, and a tie rule from 0 to 2");
-  o.ties = static_cast<Ties>(ties);
+  require(o.rows > 0, "need at least one row");
+  o.ties = ties;
   o.group = hold(group), o.event = hold(event);
   o.time = hold_finite(time), o.entry = hold_finite(entry);
   o.weight = hold_finite(weight), o.offset = hold_finite(offset);

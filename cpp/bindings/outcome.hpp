@@ -10,7 +10,7 @@ class OutcomeArrays {
  public:
   using Optional = std::optional<Array<double>>;
   OutcomeArrays(Array<Index> group, Array<bool> event, Optional time, Optional entry,
-                Optional weight, Optional offset, int ties);
+                Optional weight, Optional offset, Ties ties);
 
   const Outcome& view() const { return view_; }
 

@@ -4,6 +4,9 @@
 namespace klncc::bindings {
 namespace {
 
+// The members of `_core.Status`, by value. A cast would call the enum's class for every point.
+py::handle status_members[3];
+
 bool all_finite_from(const Doubles& values, double least) {
   return std::all_of(values.begin(), values.end(),
                      [&](double x) { return std::isfinite(x) && x >= least; });
@@ -85,8 +88,8 @@ py::tuple solve(const Problem& problem, const Array<double>& point_array, double
   }
   py::list solutions;
   for (const Solution& s : result.solutions) {
-    solutions.append(
-        py::make_tuple(static_cast<int>(s.status), s.kkt, -s.target_loss, s.diverging));
+    solutions.append(py::make_tuple(status_members[static_cast<int>(s.status)], s.kkt,
+                                    -s.target_loss, s.diverging));
   }
   return py::make_tuple(coef[py::slice(0, length(result.solutions), 1)], solutions, result.stopped);
 }
@@ -102,6 +105,13 @@ double largest_lasso_of(const Problem& problem, const Array<double>& tilt_weight
 }  // namespace
 
 void bind_solver(py::module_& module) {
+  py::native_enum<Status>(module, "Status", "enum.IntEnum")
+      .value("CONVERGED", Status::kConverged)
+      .value("SEPARATED", Status::kSeparated)
+      .value("NOT_CONVERGED", Status::kNotConverged)
+      .finalize();
+  for (py::handle member : module.attr("Status")) status_members[member.cast<int>()] = member;
+
   py::class_<Problem>(module, "Problem")
       .def(py::init(&make_problem))
       .def("solve", &solve)

@@ -185,9 +185,15 @@ py::array_t<double> concordance(const OutcomeArrays& outcome, const Array<double
 }  // namespace
 
 void bind_study(py::module_& module) {
+  py::native_enum<Ties>(module, "Ties", "enum.IntEnum")
+      .value("EXACT", Ties::kExact)
+      .value("EFRON", Ties::kEfron)
+      .value("BRESLOW", Ties::kBreslow)
+      .finalize();
+
   using Optional = OutcomeArrays::Optional;
   py::class_<OutcomeArrays>(module, "Outcome")
-      .def(py::init<Array<Index>, Array<bool>, Optional, Optional, Optional, Optional, int>())
+      .def(py::init<Array<Index>, Array<bool>, Optional, Optional, Optional, Optional, Ties>())
       .def("concordance", [](const OutcomeArrays& outcome, const Array<double>& scores) {
         return concordance(outcome, scores);
       });
@@ -208,10 +214,10 @@ void bind_study(py::module_& module) {
              py::gil_scoped_release released;
              return with_firth_penalty(s, list, runtime);
            })
-      .def("mass", [](const Study& s) { return s.mass(); })
+      .def("weighted_events", [](const Study& s) { return s.mass(); })
       .def("contrasts", [](const Study& s) { return s.contrasts(); })
       .def("variances", [](const Study& s) { return summaries(s, &ColumnSummary::variance); })
-      .def("reaches", [](const Study& s) { return summaries(s, &ColumnSummary::reach); })
+      .def("largest_values", [](const Study& s) { return summaries(s, &ColumnSummary::reach); })
       .def("columns", &columns_of)
       .def("losses",
            [](const Study& s, Coef c, int t) { return evaluated(s, c, &Evaluation::loss, 1, t); })

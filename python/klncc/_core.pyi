@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,16 @@ _Indices: TypeAlias = NDArray[np.int64]
 instruction_set: str
 interrupt_check: ContextVar[Callable[[], object]]  # called now and then, and may raise
 
+class Ties(IntEnum):
+    EXACT = 0
+    EFRON = 1
+    BRESLOW = 2
+
+class Status(IntEnum):
+    CONVERGED = 0
+    SEPARATED = 1
+    NOT_CONVERGED = 2
+
 class Outcome:
     def __init__(
         self,
@@ -22,7 +33,7 @@ class Outcome:
         entry: ArrayLike | None,
         weight: ArrayLike | None,
         offset: ArrayLike | None,
-        ties: int,
+        ties: Ties,
         /,
     ) -> None: ...
     def concordance(self, scores: ArrayLike, /) -> _Floats: ...
@@ -40,10 +51,10 @@ class Study:
     ) -> Study: ...
     def with_added_offset(self, extra: ArrayLike, /) -> Study: ...
     def with_firth_penalty(self, columns: ArrayLike, /) -> Study: ...
-    def mass(self) -> float: ...
+    def weighted_events(self) -> float: ...
     def contrasts(self) -> int: ...
     def variances(self) -> _Floats: ...
-    def reaches(self) -> _Floats: ...
+    def largest_values(self) -> _Floats: ...
     def columns(self, columns: ArrayLike, rows: ArrayLike, /) -> _Floats: ...
     def losses(self, coef: ArrayLike, threads: int, /) -> _Floats: ...
     def linear(self, coef: ArrayLike, threads: int, /) -> _Floats: ...
@@ -62,7 +73,7 @@ class Problem:
         self,
         blocks: Sequence[tuple[Study, float, ArrayLike]],
         scale: ArrayLike,
-        tilts: ArrayLike,
+        linear_terms: ArrayLike,
         group_start: ArrayLike,
         lasso_weight: ArrayLike,
         ridge_weight: ArrayLike,
@@ -77,8 +88,8 @@ class Problem:
         start: ArrayLike | None,
         threads: int,
         /,
-    ) -> tuple[_Floats, list[tuple[int, float, float, list[int]]], bool]: ...
-    def largest_lasso(self, tilt_weights: ArrayLike, threads: int, /) -> float: ...
+    ) -> tuple[_Floats, list[tuple[Status, float, float, list[int]]], bool]: ...
+    def largest_lasso(self, linear_weights: ArrayLike, threads: int, /) -> float: ...
 
 def sample_risk_sets(
     time: ArrayLike,

@@ -16,14 +16,14 @@ X = np.array([[1.0, 2], [0, 1], [0, 5], [1, 3]])
 
 def outcome(**changes):
     parts = {"group": GROUP, "event": EVENT} | dict.fromkeys(["time", "entry", "weight", "offset"])
-    return _core.Outcome(*(parts | {"ties": 0} | changes).values())
+    return _core.Outcome(*(parts | {"ties": _core.Ties.EXACT} | changes).values())
 
 
 def problem(**changes):
     parts = {
         "blocks": [(_core.Study.dense(X, outcome(), 1), 1.0, [0, 1])],
         "scale": [1, 1],
-        "tilts": np.zeros((0, 2)),
+        "linear_terms": np.zeros((0, 2)),
         "start": [0, 1, 2],
         "lasso": [1, 1],
         "ridge": [1, 1],
@@ -42,7 +42,6 @@ BAD_CALLS = {
     "entry alone": lambda: outcome(entry=[0, 0, 0, 0]),
     "entry at exit": lambda: outcome(time=[1, 2, 3, 4], entry=[1, 0, 0, 0]),
     "zero weight": lambda: outcome(weight=[0, 0, 1, 1]),
-    "tie rule": lambda: outcome(ties=3),
     "short x": lambda: _core.Study.dense(X[:3], outcome(), 1),
     "flat x": lambda: _core.Study.dense(X[:, 0], outcome(), 1),
     "integer x": lambda: _core.Study.dense(X.astype(int), outcome(), 1),
@@ -65,12 +64,12 @@ BAD_CALLS = {
     "zero scale": lambda: problem(scale=[0, 1]),
     "groups": lambda: problem(start=[0, 3, 2]),
     "no groups": lambda: problem(start=[]),
-    "tilt width": lambda: problem(tilts=np.zeros((1, 3))),
+    "linear term width": lambda: problem(linear_terms=np.zeros((1, 3))),
     "no points": lambda: problem().solve(np.zeros((0, 2)), 1e-6, False, -1, None, 1),
     "mixed points": lambda: problem().solve([[0, 0], [1, 0]], 1e-6, False, -1, None, 1),
     "nan point": lambda: problem().solve([[np.nan, 0]], 1e-6, False, -1, None, 1),
     "start length": lambda: problem().solve([[0, 0]], 1e-6, False, -1, [0.0], 1),
-    "tilt weights": lambda: problem().largest_lasso([1.0], 1),
+    "linear weights": lambda: problem().largest_lasso([1.0], 1),
 }
 
 
@@ -80,11 +79,16 @@ def test_a_malformed_argument_is_a_value_error(call):
         call()
 
 
+def test_a_number_is_not_a_tie_rule():
+    with pytest.raises(TypeError):
+        outcome(ties=3)
+
+
 def test_none_is_not_a_study():
     with pytest.raises((TypeError, RuntimeError)):
         problem(blocks=[(None, 1.0, [0, 1])])
     with pytest.raises(TypeError):
-        _core.Study.mass(None)
+        _core.Study.weighted_events(None)
 
 
 def test_negative_and_zero_strides_are_read_as_numpy_reads_them():
@@ -97,7 +101,7 @@ WILD = st.sampled_from([0.0, 1, -1, 0.5, 3, 1e-300, 1e300, -1e300, 800, np.inf, 
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(st.data(), st.integers(1, 9), st.integers(0, 5), st.integers(0, 2), st.booleans())
+@given(st.data(), st.integers(1, 9), st.integers(0, 5), st.sampled_from(_core.Ties), st.booleans())
 def test_wild_numbers_end_in_a_result_of_the_right_shape(data, rows, columns, ties, cohort):
     def draw(shape, elements=WILD, dtype=float):
         return data.draw(arrays(dtype, shape, elements=elements))

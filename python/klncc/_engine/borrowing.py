@@ -26,7 +26,7 @@ def projection(data: Dataset, study: _core.Study, coef: Floats, has: Mask, lacks
     count = int(has.sum())
     hessian = study.information(coef, columns, data.threads)
     # Scaled by the columns' spread, the cut-off for a zero eigenvalue is free of their units.
-    unit = 1 / np.where(data.varies[has], data.reaches[has], np.inf)[:, None]
+    unit = 1 / np.where(data.varies[has], data.largest_values[has], np.inf)[:, None]
     inverse = np.linalg.pinv(hessian[:count, :count] * unit * unit.T, 1e-13, hermitian=True)
     return np.asarray(unit * (inverse @ (unit * hessian[:count, count:])))
 

@@ -14,7 +14,8 @@ from klncc._data.matrix import Matrix
 from klncc._engine.threads import thread_count
 from klncc.errors import DataError
 
-TIE_RULES = ("exact", "efron", "breslow")
+_CORE_TIES = {ties.name.lower(): ties for ties in _core.Ties}
+TIE_RULES = tuple(_CORE_TIES)
 MAX_EXACT_CELLS = 50_000_000  # rows × cases of one set; its tables take 16 bytes a cell
 
 
@@ -53,8 +54,8 @@ class Dataset:
             self.entries = x.nnz
             self.study = _core.Study.sparse(x.indptr, x.indices, x.data, core_outcome)
         self.variances = self.study.variances()
-        self.reaches = self.study.reaches()
-        self.varies: Mask = self.reaches > 0  # within some set or stratum
+        self.largest_values = self.study.largest_values()
+        self.varies: Mask = self.largest_values > 0  # within some set or stratum
 
     @staticmethod
     def from_table(table: Table, ties: str) -> Dataset:
@@ -66,7 +67,7 @@ class Dataset:
         )
         data = Dataset(table.x, outcome, ties)
         _refuse_extreme_scales(data, table.columns)
-        if not data.study.mass():
+        if not data.study.weighted_events():
             raise DataError(
                 "No set has both a case and a control, so there is nothing to compare. Check "
                 "that the rows of each set share its label."
@@ -102,7 +103,7 @@ class Dataset:
         return -float(self.study.losses(coef[None], self.threads)[0, 0])
 
     def core_outcome(self) -> _core.Outcome:
-        return _core.Outcome(*self.outcome, TIE_RULES.index(self.ties))
+        return _core.Outcome(*self.outcome, _CORE_TIES[self.ties])
 
     def values(self, columns: Array) -> Floats:
         """Dense columns, as columns × rows."""

@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
     def own(self, coef: Floats) -> Floats:
         """The coefficient of each of the study's columns."""
-        width = len(self.study.reaches())
+        width = len(self.study.largest_values())
         return np.bincount(self.columns, coef[self.coefficients], width).astype(np.float64)
 
 

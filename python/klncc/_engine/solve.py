@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from klncc import _core
 from klncc._data.column import Floats
 from klncc._engine.grid import Grid, Setting, falling_lambdas
 from klncc._engine.objective import Objective
@@ -18,7 +19,7 @@ from klncc.errors import DataError
 if TYPE_CHECKING:
     from klncc._engine.plan import Plan
 
-CONVERGED, SEPARATED, NOT_CONVERGED = range(3)
+CONVERGED, SEPARATED, NOT_CONVERGED = _core.Status
 
 
 class Limits(NamedTuple):

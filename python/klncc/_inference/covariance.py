@@ -114,7 +114,7 @@ def _confounded(plan: Transfer, coef: Floats, own: Estimate) -> Codes:
     if not aliased.any() or not estimated.any():
         return positions[:0]
     slopes = projection(data, data.study, np.zeros(data.width), estimated, aliased)
-    shares = np.abs(slopes) * data.reaches[estimated, None] / data.reaches[aliased]
+    shares = np.abs(slopes) * data.largest_values[estimated, None] / data.largest_values[aliased]
     return np.asarray(positions[estimated][(shares > 1e-6).any(axis=1)])
 
 

@@ -32,7 +32,10 @@ class _Profile:
     def distance(self, column: int, sign: int, z: float) -> float:
         """Newton's method on the root of the deviance, which is nearly linear, within a bracket."""
         data, positions, _ = self._plan.target
-        unit, wald = 1 / data.reaches[column], z * np.sqrt(self._cov.diagonal()[positions[column]])
+        unit, wald = (
+            1 / data.largest_values[column],
+            z * np.sqrt(self._cov.diagonal()[positions[column]]),
+        )
         first = distance = min(wald, 8 * unit) if wald > 0 else 8 * unit
         inside, outside = 0.0, np.inf
         for _ in range(200):

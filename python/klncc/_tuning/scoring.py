@@ -38,7 +38,7 @@ def tally(data: Dataset, coef: Floats, criterion: Criterion) -> Tally:
     """Deviance per event, the share of pairs ranked rightly, or squared error per set."""
     study, threads = data.study, data.threads
     if criterion == "deviance":
-        return Tally(2 * study.losses(coef, threads)[:, 0], study.mass())
+        return Tally(2 * study.losses(coef, threads)[:, 0], study.weighted_events())
     # Per-row values are made for a few vectors at a time, to bound the memory that they take.
     parts = np.array_split(coef, -(-len(coef) // max(16, 2**21 // data.rows)))
     if criterion == "concordance":
