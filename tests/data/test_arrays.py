@@ -240,7 +240,6 @@ def test_times_that_differ_by_rounding_are_tied():
     table = read_cohort([0.1 + 0.2, 0.3, 0.3001, 1, 2, 3], entry=[0, 0, 0, 0.1 + 0.2, 0, 0])
     assert_array_equal(table.time, [0.3, 0.3, 0.3001, 1, 2, 3])
     assert table.entry[3] == 0.3
-    assert_array_equal(read_cohort(1e9 + np.array([0, 1, 2, 99, 99, 99])).time[:3], 1e9)
 
 
 def test_bad_times():

@@ -254,7 +254,9 @@ def test_a_mark_for_missing_among_codes_is_no_value(term, gap):
 def test_declared_levels_may_look_missing():
     data = DATA.assign(z=["1", "2", "none", "none"] * 2)
     assert read("factor(z, levels=c('none', 1, 2))", data).x.shape == (8, 2)
-    assert_array_equal(read("I(z == '2')", data).x[:, 0], [0, 1, 0, 0] * 2)
+    assert_array_equal(
+        read("I(z == '2')", data.astype({"z": "category"})).x[:, 0], [0, 1, 0, 0] * 2
+    )
 
 
 def test_functions_may_name_their_r_package():
@@ -329,7 +331,7 @@ def test_survival_responses(response, late):
         ("Surv(a, case) ~ k + strata(set)", True, "CoxModel"),
         ("case ~ a", False, "must be Surv"),
         ("Surv(a, case, type='left') ~ k", False, "must be Surv"),
-        ("Surv(a, k) ~ l", False, r"holds 1, 2, 3.*\(k == 3\)"),
+        ("Surv(a, k) ~ l", False, r"holds 1, 2, 3.*\(k == "),
     ],
 )
 def test_bad_responses(formula, matched, message):

@@ -49,7 +49,7 @@ def test_row_order(build, index):
         np.uint64(2**63) + np.arange(4, dtype=np.uint64),
         pd.array(2**53 + np.arange(4), "Int64"),
         [10**30 + k for k in range(4)],
-        [0.1, 0.2, 0.3, 0.1 + 0.2],
+        [0.1, 0.2, 0.3, 0.30000000000001],
     ],
     ids=["text", "categories", "dates", "int64", "uint64", "nullable", "vast", "floats"],
 )

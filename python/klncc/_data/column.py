@@ -1,4 +1,8 @@
-"""One column of the caller's data, in the same form whichever library held it."""
+"""One column of the caller's data, in the same form whichever library held it.
+
+Every column is read once, into one of four kinds, and later code sees only these: numbers (float64
+or integers), booleans, labels (such as text or dates), or a factor with declared levels.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,13 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
+import narwhals as nw
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from klncc._data.missing import is_missing, is_missing_object, missing_numbers
+from klncc._data.printed import as_printed
 from klncc.errors import DataError
 
 Array: TypeAlias = NDArray[Any]
@@ -22,6 +30,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*%?\s*")
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_PANDAS_COLUMNS = (pd.Series, pd.Index)
+# A categorical with words and more bare numbers than this is a measurement with a few value labels.
+_MOST_BARE_CODES = 4
 
 
 class Column(NamedTuple):
@@ -34,6 +45,7 @@ class Column(NamedTuple):
     missing: Mask | None = None
     levels: Sequence[Any] | None = None
     categorical: bool = False  # the caller declared the levels and their order
+    exact_below: float = 2.0**53  # from here on, the caller's floats skip whole numbers
 
     @property
     def is_logical(self) -> bool:
@@ -47,7 +59,7 @@ class Column(NamedTuple):
         if rows is None:
             return self
         missing = None if self.missing is None else mask_or_none(self.missing[rows])
-        return Column(self.values[rows], missing, self.levels, self.categorical)
+        return Column(self.values[rows], missing, self.levels, self.categorical, self.exact_below)
 
 
 def mask_or_none(mask: Mask) -> Mask | None:
@@ -63,9 +75,7 @@ def any_of(masks: Iterable[Mask | None]) -> Mask | None:
 
 
 def is_pandas(value: object, kind: str) -> bool:
-    """Test for a pandas type without importing pandas."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, getattr(pandas, kind))
+    return isinstance(value, getattr(pd, kind))
 
 
 def is_number_text(value: object) -> bool:
@@ -84,10 +94,10 @@ def read_column(values: Any, what: str) -> Column:
     """Read an array, a list, or a pandas, polars or Arrow column."""
     if type(values) is np.ndarray:
         return _from_numpy(values, what)
-    if is_pandas(values, "Series") or is_pandas(values, "Index"):
+    if isinstance(values, _PANDAS_COLUMNS):
         return _from_pandas(values, what)
-    if is_pandas(values, "Categorical"):
-        return _from_categorical(values.codes, values.categories.tolist())
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return _from_pandas(pd.Series(values), what)
     if isinstance(values, np.ma.MaskedArray):
         column = _from_numpy(values.data, what)
         hidden = mask_or_none(np.ma.getmaskarray(values).flatten())
@@ -106,7 +116,7 @@ def as_array(values: Any, what: str) -> Array:
     if isinstance(values, np.ndarray):
         return array
     rounded = array.dtype.kind == "f" and (np.abs(array) >= 2.0**53).any()
-    return np.asarray(values, dtype=object) if rounded or array.dtype.kind == "U" else array
+    return np.asarray(values, dtype=object) if rounded or array.dtype.kind in "US" else array
 
 
 def as_numbers(column: Column, what: str) -> Floats:
@@ -129,6 +139,12 @@ def not_numbers(column: Column, what: str) -> DataError:
         )
     if column.categorical:
         return DataError(f"{what} is categorical ({listing(levels)}), but must hold numbers.")
+    words = [level for level in levels if isinstance(level, str)]
+    if words and any(isinstance(level, numbers.Number) for level in levels):
+        return DataError(
+            f"{what} holds text among its numbers, such as {listing(words[:3])}. Replace each with "
+            "a number or None. For a Stata or SPSS file, read it with convert_categoricals=False."
+        )
     if holds_numbers_as_text(column):
         odd = [v for v in levels if isinstance(v, str) and not _PLAIN_NUMBER.fullmatch(v)]
         return DataError(
@@ -153,14 +169,13 @@ def _from_numpy(values: Array, what: str) -> Column:
             raise DataError(f"{what} must hold one value for each row, not {found}.")
         values = values[:, 0]
     kind = values.dtype.kind
+    if kind in "iub" or values.dtype == np.float64:
+        return Column(values, missing_numbers(values))
     if kind == "f":
-        return Column(values, mask_or_none(np.isnan(values)))
-    if kind in "iub":
-        return Column(values)
+        digits = min(np.finfo(values.dtype).nmant + 1, 53)
+        return Column(as_printed(values), missing_numbers(values), exact_below=2.0**digits)
     if kind == "c":
         raise DataError(f"{what} holds complex numbers. Give real ones.")
-    import pandas as pd
-
     return _from_objects(pd.Series(values, dtype=None if kind in "mM" else object), what)
 
 
@@ -170,7 +185,11 @@ def _from_pandas(series: Any, what: str) -> Column:
         if dtype.kind in "fiubc":
             return _from_numpy(series.to_numpy(), what)
     elif dtype.name == "category":
-        return _from_categorical(series.array.codes, dtype.categories.tolist())
+        return _from_categorical(series.array.codes, _plain(dtype.categories, what))
+    elif isinstance(dtype, pd.SparseDtype):
+        return _from_numpy(np.asarray(series, dtype.subtype), what)
+    elif isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
+        return _from_dictionary(series.array.__arrow_array__(), what)
     elif dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
         filler = np.nan if dtype.kind == "f" else dtype.numpy_dtype.type(0)
         missing = mask_or_none(np.asarray(series.isna()))
@@ -180,8 +199,6 @@ def _from_pandas(series: Any, what: str) -> Column:
 
 
 def _from_columnar(native: Any, what: str) -> Column:
-    import narwhals as nw
-
     if hasattr(native, "buffers"):  # narwhals reads Arrow arrays only in chunks
         native = sys.modules["pyarrow"].chunked_array([native])
     series = nw.from_native(native, series_only=True, pass_through=True)
@@ -191,25 +208,32 @@ def _from_columnar(native: Any, what: str) -> Column:
     if dtype.is_float():
         return _from_numpy(series.to_numpy(), what)
     if dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128):
-        filled = series.fill_null(False if dtype == nw.Boolean else 0)
-        return Column(filled.to_numpy(), mask_or_none(series.is_null().to_numpy()))
-    column = read_column(series.to_list(), what)
-    if column.levels is None or dtype not in (nw.Categorical, nw.Enum):
-        return column
-    if dtype == nw.Categorical and series.implementation.is_polars():
-        return column._replace(categorical=True)  # polars gives these no order of their own
+        values = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
+        nulls = mask_or_none(series.is_null().to_numpy())
+        return Column(values, any_of([nulls, missing_numbers(values)]))
     if dtype == nw.Enum:
-        declared = native.dtype.categories.to_list()
-    else:
-        declared = native.combine_chunks().dictionary.to_pylist()
-    order = {level: k for k, level in enumerate(dict.fromkeys(declared))}
-    recode = np.array([*(order[level] for level in column.levels), -1])
-    return _from_categorical(recode[column.values], list(order))
+        codes = native.to_physical().cast(sys.modules["polars"].Int64).fill_null(-1).to_numpy()
+        return _from_categorical(codes, [_plain_value(v, what) for v in native.dtype.categories])
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return _from_dictionary(native, what)
+    column = _from_objects(pd.Series(series.to_list(), dtype=object), what)
+    # polars gives the levels of a Categorical no order of their own.
+    return column._replace(categorical=dtype == nw.Categorical and column.levels is not None)
+
+
+def _from_dictionary(chunks: Any, what: str) -> Column:
+    array = chunks.combine_chunks()
+    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+    return _from_categorical(
+        codes, _plain(array.dictionary.to_pandas(integer_object_nulls=True), what)
+    )
 
 
 def _from_categorical(codes: Array, levels: list[Any]) -> Column:
-    blank = np.array([*map(_is_blank, levels), True])
-    return Column(codes, mask_or_none(blank[codes]), levels, categorical=True)
+    codes, missing, levels = _relabel(codes, levels, dict.fromkeys(levels))
+    words = sum(isinstance(level, str) for level in levels)
+    partly_labelled = words > 0 and len(levels) - words > _MOST_BARE_CODES
+    return Column(codes, missing, levels, categorical=not partly_labelled)
 
 
 def _from_objects(series: Any, what: str) -> Column:
@@ -217,20 +241,50 @@ def _from_objects(series: Any, what: str) -> Column:
     try:
         codes, distinct = series.factorize()
     except TypeError as error:
+        gaps = np.array([*map(is_missing_object, series)])  # Stata's cannot be hashed
+        if gaps.any():
+            return _from_objects(pd.Series(np.where(gaps, None, series), dtype=object), what)
         raise DataError(f"{what} must hold one number or label for each row.") from error
-    found = [v.item() if isinstance(v, np.number | np.bool_) else v for v in distinct.tolist()]
-    present = [k for k, value in enumerate(found) if not _is_blank(value)]
-    levels = [found[k] for k in present]
+    found = _plain(distinct, what)
+    levels = [level for level in dict.fromkeys(found) if level is not None]
     lookup = _number_array(levels)
     if lookup is None:
-        present.sort(key=lambda k: _sort_key(found[k]))
-    recode = np.full(len(found) + 1, -1)
-    recode[present] = np.arange(len(present))
-    codes = recode[codes]
-    missing = mask_or_none(codes < 0)
-    if lookup is None:
-        return Column(codes, missing, [found[k] for k in present])
+        return Column(*_relabel(codes, found, sorted(levels, key=_sort_key)))
+    codes, missing, _ = _relabel(codes, found, levels)
     return Column(lookup[codes], missing)
+
+
+def _plain(distinct: Any, what: str) -> list[Any]:
+    """A pandas column's values as Python's own, with None for those that are missing."""
+    dtype = getattr(distinct.dtype, "numpy_dtype", distinct.dtype)
+    values = distinct.to_numpy(dtype) if dtype.kind == "f" else distinct.tolist()
+    return [_plain_value(value, what) for value in values]
+
+
+def _plain_value(value: Any, what: str) -> Any:
+    if isinstance(value, bytes):
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            raise DataError(
+                f"{what} holds bytes that are not UTF-8 text, such as {value!r}. Decode them, as "
+                'by reading the file with encoding="latin-1".'
+            ) from None
+    if is_missing(value):
+        return None
+    if isinstance(value, np.floating):
+        return float(np.format_float_scientific(value))
+    return value.item() if isinstance(value, np.number | np.bool_) else value
+
+
+def _relabel(
+    codes: Array, found: list[Any], order: Iterable[Any]
+) -> tuple[Codes, Mask | None, list[Any]]:
+    """Turn positions among `found` into positions in `order`, and -1 where a row is missing."""
+    levels = [level for level in order if level is not None]
+    place = {level: k for k, level in enumerate(levels)}
+    codes = np.array([*(place.get(value, -1) for value in found), -1], dtype=np.int64)[codes]
+    return codes, mask_or_none(codes < 0), levels
 
 
 def _number_array(levels: list[Any]) -> Array | None:
@@ -245,10 +299,6 @@ def _number_array(levels: list[Any]) -> Array | None:
     if any(not isinstance(level, float) and abs(level) >= 2**53 for level in levels):
         return None
     return array.astype(np.float64)
-
-
-def _is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else value != value
 
 
 def _sort_key(value: Any) -> tuple[str, Any]:

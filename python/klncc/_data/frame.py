@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import copy
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+import pandas as pd
 
 from klncc._data.column import Array, Column, is_pandas, listing, read_column
+from klncc._data.missing import without_codes
 from klncc._data.names import fold, suggestion
 from klncc._data.rows import Rows
 from klncc.errors import DataError
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class Frame:
@@ -39,8 +43,6 @@ class Frame:
         if isinstance(data, Mapping):
             return _from_mapping(data)
         if isinstance(data, list) and data and isinstance(data[0], Mapping):
-            import pandas as pd
-
             return Frame.of(pd.DataFrame(data))
         if isinstance(data, np.ndarray | list | tuple):
             return None
@@ -49,13 +51,10 @@ class Frame:
     def snapshot(self) -> Frame:
         """A frame that later changes by the caller cannot reach."""
         native = self._native
-        if is_pandas(native, "DataFrame"):
-            copies_on_write = int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
-            native = native.copy(deep=not copies_on_write)
-        elif isinstance(native, dict):
-            native = {key: copy.copy(values) for key, values in native.items()}
+        if isinstance(native, pd.DataFrame):
+            native = native.copy(deep=not _COPIES_ON_WRITE)
         else:
-            native = copy.copy(native)  # Arrow's buffers are immutable, and shared
+            native = {key: _private(native[key]) for key in self._keys}
         return Frame(native, self._keys, self.rows)
 
     def on(self, rows: Rows) -> Frame:
@@ -98,14 +97,30 @@ class Frame:
         return self._read[name].take(self.rows.kept)
 
     def as_floats(self) -> Array | None:
-        """A pandas frame of plain numbers as one matrix, a view if pandas can give one."""
-        if not is_pandas(self._native, "DataFrame"):
+        """A frame of plain numbers as one matrix, a view if pandas can give one.
+
+        As in an array, a float32 keeps its binary value: a matrix is only ever multiplied, where
+        the eighth digit does not matter, and it may be far too large to convert.
+        """
+        native = self._native
+        if self.rows.kept is not None:
             return None
-        dtypes = set(self._native.dtypes.tolist())
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        if not isinstance(native, pd.DataFrame):
+            return self._stacked()
+        dtypes = set(native.dtypes.tolist())
+        if not all(map(_is_plain, dtypes)):
             return None
         single = dtypes == {np.dtype(np.float32)}
-        matrix: Array = self._native.to_numpy(dtype=np.float32 if single else np.float64)
+        matrix: Array = native.to_numpy(dtype=np.float32 if single else np.float64)
+        return without_codes(matrix) if any(dtype.kind == "i" for dtype in dtypes) else matrix
+
+    def _stacked(self) -> Array | None:
+        matrix = np.empty((self.rows.size, len(self._keys)), order="F")
+        for j, key in enumerate(self._keys):
+            values = _plain_numbers(self._native[key])
+            if values is None or values.shape != (self.rows.size,):
+                return None
+            matrix[:, j] = without_codes(values) if values.dtype.kind == "i" else values
         return matrix
 
     @cached_property
@@ -125,6 +140,29 @@ def require_frame(data: Any) -> Frame:
             f"not a {type(data).__name__}."
         )
     return frame
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.float16
+
+
+def _plain_numbers(values: Any) -> Array | None:
+    """The array behind a NumPy, polars or Arrow column of numbers with no nulls."""
+    if type(values).__module__.startswith(("polars", "pyarrow")):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series) and _fits_numpy(series.dtype) and not series.null_count():
+            values = series.to_numpy()
+    return values if type(values) is np.ndarray and _is_plain(values.dtype) else None
+
+
+def _fits_numpy(dtype: nw.dtypes.DType) -> bool:
+    return dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+
+
+def _private(values: Any) -> Any:
+    """polars and Arrow never change a column, but its numbers may be a NumPy array's memory."""
+    numbers = _plain_numbers(values)
+    return copy.copy(values) if numbers is None else numbers.copy()
 
 
 def _positions(names: Iterable[str]) -> dict[str, list[int]]:
@@ -150,8 +188,6 @@ def _as_sequence(values: Any) -> Any:
 
 
 def _from_columnar(data: Any) -> Frame | None:
-    import narwhals as nw
-
     try:
         frame = nw.from_native(data, pass_through=True)
     except nw.exceptions.DuplicateError as error:

@@ -3,18 +3,39 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from klncc._data.column import Array, Codes, Column, any_of, is_number_text, listing, read_column
+from klncc._data.column import (
+    Array,
+    Codes,
+    Column,
+    Floats,
+    any_of,
+    is_number_text,
+    listing,
+    read_column,
+)
 from klncc._data.names import fold
 from klncc.errors import DataError, warn
 
-# What `astype(str)`, SAS and Stata print for a missing value, and what people type among numbers.
-_PRINTED_MISSING = frozenset({"nan", "NaN", "<NA>", "NaT", "."})
-_TYPED_MISSING = frozenset({"na", "n/a", "none", "null", "?", "-"})
+# A spreadsheet's errors in any language (#N/A, #DIV/0!, #WERT!), and Stata's and SAS's .a to .z.
+_NEVER_A_LABEL = re.compile(r"#[^\s#]+[!?]|#\w/\w|#N[AV]|#{3,}|Err:5\d\d|\.[A-Za-z_]")
+# What R, Python, SAS, Stata, SPSS and databases print. "None" and "null" are often real levels.
+_PRINTED = frozenset(
+    {"NA", "<NA>", "N/A", "n/a", "nan", "NaN", "NAN", "-nan", "NaT", "NULL", r"\N", ".", "?"}
+)
+# Beside one of these, "NA" is North America.
+_REGIONS = frozenset({"EU", "EMEA", "APAC"})
+# What people type. These are suspect only where the other labels are numbers or identifiers.
+_TYPED = frozenset({"na", "n.a.", "n/a", "none", "null", "..", "*", "-", "--", "\u2013", "\u2014"})
+_TYPED_FOR_AN_IDENTIFIER = _TYPED | {"missing", "unknown"}
+_MOST_LEVELS = 20  # more labels than this, each with a digit, are identifiers
+_DIGIT = re.compile(r"\d")
+_WHOLE = re.compile(r"[0-9]+(\.0)?")
 
 
 class Labelled(NamedTuple):
@@ -52,16 +73,18 @@ def cross(columns: Mapping[str, Column]) -> Labelled:
 
 def factorise(column: Column, what: str) -> Labelled:
     """Number a column's distinct values: in their declared order, or else sorted."""
-    values, missing, levels, _ = column
+    values, missing, levels = column.values, column.missing, column.levels
     if missing is not None:
         codes = np.full(len(values), -1, dtype=np.int64)
-        codes[~missing], labels = factorise(Column(values[~missing], None, levels), what)
+        codes[~missing], labels = factorise(column.take(~missing), what)
         return Labelled(codes, labels)
     if not len(values):
         return Labelled(np.zeros(0, dtype=np.int64), [])
     if values.dtype.kind == "f":
-        values = _whole_if_possible(values, what)
+        values = _whole_if_possible(values, column.exact_below, what)
     codes, distinct = _number(values)
+    if values.dtype.kind == "f":
+        codes, distinct = _merge_printed_alike(codes, distinct)
     labels = distinct.tolist()
     if levels is not None:
         labels = [levels[k] for k in labels]
@@ -81,10 +104,14 @@ def level_text(level: Any) -> str:
 
 
 def check_spelling(levels: Sequence[Any], what: str, *, declared: bool = False) -> None:
-    """Refuse labels that differ only by case, spaces or type; warn if they were declared."""
+    """Refuse labels that stand for a missing value, or that are one label typed two ways.
+
+    Declared levels that differ in their text get only a warning.
+    """
+    refuse_missing_as_text(levels, what, declared=declared)
     seen: dict[str, Any] = {}
-    for level in levels:
-        first = seen.setdefault(fold(level_text(level)), level)
+    for level, spelling in zip(levels, _spellings(levels), strict=True):
+        first = seen.setdefault(spelling, level)
         if first is level:
             continue
         message = f"{what} has both {first!r} and {level!r}, which look like one label typed "
@@ -95,38 +122,76 @@ def check_spelling(levels: Sequence[Any], what: str, *, declared: bool = False) 
         warn(f"{message}two ways. They are kept apart because the levels were declared.")
 
 
-def refuse_missing_as_text(labels: Sequence[Any], what: str) -> None:
+def refuse_missing_as_text(labels: Sequence[Any], what: str, *, declared: bool = False) -> None:
     """Otherwise the rows that lack a value would become a set, or a level, of their own."""
-    words = [label for label in labels if isinstance(label, str) and not is_number_text(label)]
-    suspects = [word for word in words if word in _PRINTED_MISSING]
-    if len(words) < len(labels) and all(fold(word) in _TYPED_MISSING for word in words):
-        suspects = words
-    if suspects:
+    if suspects := _missing_as_text(labels, declared=declared):
         raise DataError(
             f"{what} has the label {listing(suspects)}, which looks like a missing value held "
-            "as text. Replace it with None, or rename it."
+            "as text. Replace it with None, as by reading the file with na_values= (pandas) or "
+            "null_values= (polars, Arrow). If it is a real label, rename it."
         )
+
+
+def _missing_as_text(labels: Sequence[Any], *, declared: bool) -> list[str]:
+    """The labels that look like a missing value. Declaring levels vouches for all but a few."""
+    texts = [label.strip() for label in labels if isinstance(label, str)]
+    suspects = [text for text in texts if _NEVER_A_LABEL.fullmatch(text)]
+    if suspects or declared:
+        return suspects
+    words = [text for text in texts if not _DIGIT.search(text)]
+    printed = _PRINTED if _REGIONS.isdisjoint(words) else _PRINTED - {"NA"}
+    if suspects := [word for word in words if word in printed]:
+        return suspects
+    others = len(labels) - len(words)
+    if not (words and others):
+        return []
+    if len(words) == len(texts) and all(len(word) == 1 for word in words):
+        return words  # letters among true numbers are pyreadstat's form of .a to .z
+    if others > _MOST_LEVELS:
+        return [word for word in words if word.casefold() in _TYPED_FOR_AN_IDENTIFIER]
+    among_numbers = all(is_number_text(text) for text in texts if text not in words)
+    return words if among_numbers and all(word.casefold() in _TYPED for word in words) else []
+
+
+def _spellings(levels: Sequence[Any]) -> list[str]:
+    """Each label without case, spaces or a closing stop. Among whole numbers, 07 and 7.0 are 7."""
+    texts = [fold(level_text(level)).rstrip(".,;") for level in levels]
+    if all(map(_WHOLE.fullmatch, texts)):
+        return [text.removesuffix(".0").lstrip("0") for text in texts]
+    return texts
 
 
 def _checked(column: Column, what: str) -> Labelled:
     labelled = factorise(column, what)
     if column.levels is not None:
         check_spelling(labelled.labels, what, declared=column.categorical)
-        refuse_missing_as_text(labelled.labels, what)
     return labelled
 
 
-def _whole_if_possible(values: Array, what: str) -> Array:
+def _whole_if_possible(values: Array, exact_below: float, what: str) -> Array:
     largest = float(np.abs(values).max())
     if not math.isfinite(largest):
         raise DataError(f"{what} has the label {largest}. Correct it, or mark it as missing.")
-    if largest >= 2.0 ** (np.finfo(values.dtype).nmant + 1):
+    if largest >= exact_below:
         raise DataError(
             f"{what} holds labels as large as {largest:.0f} as floats, which may have merged "
             'distinct ones. Read the column as text, or with dtype="Int64".'
         )
     whole = values.astype(np.int64)
     return values if np.count_nonzero(whole != values) else whole
+
+
+def _merge_printed_alike(codes: Codes, distinct: Floats) -> tuple[Codes, Floats]:
+    """As in R, floats that agree to 15 digits are one label, such as 0.3 and 0.1 + 0.2."""
+    near = np.flatnonzero(np.diff(distinct) <= 1e-14 * np.abs(distinct[1:]))
+    if not len(near):
+        return codes, distinct
+    for k in near.tolist():
+        lower, upper = (v if v.is_integer() else float(f"{v:.15g}") for v in distinct[k : k + 2])
+        if lower == upper:
+            distinct[k : k + 2] = lower
+    recode, distinct = _number(distinct)
+    return recode[codes], distinct
 
 
 def _number(values: Array) -> tuple[Codes, Array]:

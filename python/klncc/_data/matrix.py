@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections import Counter
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import csc_array, issparse
 
 from klncc._data.column import (
     Array,
@@ -21,11 +21,10 @@ from klncc._data.column import (
     read_column,
 )
 from klncc._data.frame import Frame
+from klncc._data.missing import without_codes
+from klncc._data.printed import as_printed
 from klncc._data.rows import Rows
 from klncc.errors import DataError
-
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
 
 Matrix: TypeAlias = "Array | csc_array[np.float64]"
 
@@ -40,8 +39,7 @@ class Covariates(NamedTuple):
 def read_matrix(data: Any, what: str = "X") -> Covariates:
     """Read X as floats, with NaN for missing values. Dense floats stay in the caller's memory."""
     if type(data) is not np.ndarray or data.dtype.names:
-        sparse = sys.modules.get("scipy.sparse")
-        if sparse is not None and sparse.issparse(data):
+        if issparse(data):
             return _from_sparse(data, what)
         frame = Frame.of(_named_series_as_frame(data))
         if frame is not None:
@@ -126,6 +124,10 @@ def _from_array(data: Any, what: str) -> Array:
         found = f"an array of shape {x.shape}" if x.ndim else f"a {type(data).__name__}"
         raise DataError(f"{what} must be a table of rows and columns, not {found}.")
     if x.dtype.kind in "fiub" and not isinstance(x, np.ma.MaskedArray):
+        if x.dtype.kind != "f":
+            return without_codes(x).astype(np.float64, copy=False)
+        if x.itemsize == 2:
+            return as_printed(x)
         usable = x.dtype in (np.float64, np.float32) and x.flags.aligned
         return x if usable else np.array(x, dtype=np.float64)
     names = _default_names(x.shape[1])
@@ -144,8 +146,6 @@ def _from_frame(frame: Frame, what: str) -> Covariates:
 
 
 def _from_sparse(data: Any, what: str) -> Covariates:
-    from scipy.sparse import csc_array
-
     if data.ndim != 2 or data.dtype.kind not in "fiub":
         raise DataError(f"A sparse {what} must have two dimensions and hold real numbers.")
     x = csc_array(data, dtype=np.float64, copy=True)
@@ -153,6 +153,8 @@ def _from_sparse(data: Any, what: str) -> Covariates:
         x.check_format()
     except ValueError as error:
         raise DataError(f"The sparse matrix {what} is damaged: {error}.") from error
+    if data.dtype.kind == "i":
+        x.data = without_codes(x.data)
     x.sum_duplicates()
     x.eliminate_zeros()
     return Covariates(x, _default_names(x.shape[1]), Rows(x.shape[0]))

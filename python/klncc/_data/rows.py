@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from klncc._data.column import Array, Column, Mask, is_pandas, listing, read_column
 from klncc.errors import DataError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Rows(NamedTuple):
@@ -26,8 +24,6 @@ class Rows(NamedTuple):
 
     def kept_index(self) -> pd.Index[Any]:
         """The labels of the rows in use."""
-        import pandas as pd
-
         labels = pd.RangeIndex(self.size) if self.labels is None else self.labels
         return labels if self.kept is None else labels.take(self.kept)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from klncc._data.column import Floats, listing
+from klncc._data.printed import as_printed, is_narrow
 from klncc.errors import DataError
 
 Word = TypeVar("Word", bound=str)
@@ -26,9 +27,9 @@ def number(
 ) -> float:
     """A number in [low, high], or strictly inside if `exclusive`; finite unless `infinite`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+        value = value[()]
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        real = float(value)
+        real = float(as_printed(np.array(value)) if isinstance(value, np.floating) else value)
         inside = low < real < high if exclusive else low <= real <= high
         if inside and (infinite or math.isfinite(real)):
             return real
@@ -45,12 +46,17 @@ def grid(
     infinite: bool = False,
 ) -> Floats:
     """One number or a sequence of them, each as `number` requires, in the order given."""
+    if hasattr(values, "__array__") and is_narrow((array := np.asarray(values)).dtype):
+        values = as_printed(array)
     items = np.atleast_1d(np.asarray(values, dtype=object))
     if not items.size:
         raise DataError(f"{name} is empty. Give at least one value.")
     # If one value of each type passes, and so do the extremes (or a NaN), all do.
-    for item in dict(zip(map(type, items), items, strict=True)).values():
+    examples = dict(zip(map(type, items), items, strict=True))
+    for item in examples.values():
         number(item, name, low, high, infinite=infinite)
+    if np.float32 in examples or np.float16 in examples:
+        return np.array([number(item, name, low, high, infinite=infinite) for item in items])
     reals = items.astype(np.float64)
     for item in items[[reals.argmin(), reals.argmax()]]:
         number(item, name, low, high, infinite=infinite)
