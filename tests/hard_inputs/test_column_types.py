@@ -45,6 +45,8 @@ def per_row(values):
         TENTHS.astype(">f4"),
         TENTHS.astype(np.float16),
         list(TENTHS),
+        TENTHS.astype(float),
+        TENTHS.astype(object),
         pd.Series(list(TENTHS), dtype=object),
         pd.Series(TENTHS, dtype="Float32"),
         pd.Series(TENTHS, dtype="float32[pyarrow]"),
@@ -59,6 +61,24 @@ def per_row(values):
 )
 def test_a_narrow_float_is_its_printed_value(values):
     assert per_row(values) == [0.1, 0.2, 0.3, 0.1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[float(TENTHS[0]), 0.2], [float(TENTHS[0]), 1 + 2**-20], [2.0**30 + 128], [123457.0, 0.5]],
+)
+def test_other_float64_values_are_left_alone(values):
+    assert per_row(np.array(values)) == values
+
+
+def test_a_widened_float32_may_have_gaps():
+    assert per_row(np.array([TENTHS[0], np.nan, -(2.0**31)])) == [0.1, None, None]
+
+
+def test_the_zero_of_a_sas_transport_file():
+    """pandas.read_sas gives this number for 0."""
+    data = INFERT[["case", "induced", "stratum"]].astype(float).replace(0, 5.397605346934028e-79)
+    close(clogit("I(induced > 0)", data).coef, 0.0897184919, 1e-7)  # R
 
 
 def test_any_float32_is_read_as_numpy_prints_it():
@@ -180,7 +200,9 @@ def test_a_model_keeps_its_own_copy_of_memory_that_a_frame_borrowed(make):
 
 
 @pytest.mark.parametrize(
-    "pair", [("East", "East."), ("East", "East,"), ("7", "7.0"), ("7", "007")], ids=str
+    "pair",
+    [("East", "East."), ("East", "East,"), ("East", "Ea\0st"), ("7", "7.0"), ("7", "007")],
+    ids=str,
 )
 def test_one_label_typed_two_ways(pair):
     with pytest.raises(klncc.DataError, match="typed two ways"):

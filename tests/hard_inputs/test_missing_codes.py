@@ -96,6 +96,21 @@ def test_declared_levels_may_look_missing_but_not_be_errors(terms):
         cox(terms, ["a", "b", "#NULL!"], pd.Categorical)
 
 
+def test_a_readers_dictionary_declares_nothing():
+    labels = ["a", "b", "NA", "a"]
+    data = {"case": [1, 0, 1, 0], "set": [1, 1, 2, 2]}
+    formula = "case ~ s + strata(set)"
+    encoded = pa.array(labels).dictionary_encode()
+    for column in (encoded, pl.Series(labels, dtype=pl.Categorical)):
+        with pytest.raises(klncc.DataError, match="'NA', which looks like a missing"):
+            klncc.ConditionalLogit.from_formula(formula, {**data, "s": column})
+    numbers = pa.array(["0.1", "0.2", " ", "0.3"]).dictionary_encode()
+    with pytest.warns(klncc.DataWarning), pytest.raises(klncc.DataError, match="numbers as text"):
+        klncc.ConditionalLogit.from_formula(formula, {**data, "s": numbers})
+    unused = {**data, "s": encoded.take([0, 1, 1, 0])}
+    assert klncc.ConditionalLogit.from_formula(formula, unused).columns == ["s[T.b]"]
+
+
 def test_rs_file_read_by_polars():
     histology = WILMS["histol"].map({1: "fav", 2: "unfav"}).mask(WILMS.index % 10 == 0)
     text = WILMS.assign(h=histology).to_csv(index=False, na_rep="NA")
@@ -136,6 +151,26 @@ def test_rs_na_in_an_integer_matrix(hold):
     x = np.int32([*B["x"][:7], R_NA])[:, None]
     with pytest.raises(klncc.DataError, match="missing in row 7"):
         klncc.ConditionalLogit(hold(x), B["case"], B["set"])
+
+
+class Capsule:
+    """R's memory, as reticulate 1.46 lends it for a logical matrix of one column."""
+
+    def __init__(self, values):
+        self.integers = np.int32(values)
+        layout = {"typestr": "|b1", "shape": (len(values), 1), "strides": (4, 4 * len(values))}
+        self.__array_interface__ = self.integers.__array_interface__ | layout
+
+    def __repr__(self):
+        return '<capsule object "r_object" at 0x0>'
+
+
+def test_rs_na_in_a_logical_matrix():
+    complete, gap = (np.asarray(Capsule([*B["x"][:7], last])) for last in (1, R_NA))
+    close(klncc.ConditionalLogit(complete, B["case"], B["set"]).fit().coef, LN3)
+    for x, case in [(gap, B["case"]), (complete, gap[:, 0])]:
+        with pytest.raises(klncc.DataError, match="missing in row 7"):
+            klncc.ConditionalLogit(x, case, B["set"])
 
 
 def test_rs_na_in_new_data():

@@ -19,8 +19,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from klncc._data.missing import is_missing, is_missing_object, missing_numbers
-from klncc._data.printed import as_printed
+from klncc._data.missing import is_missing, is_missing_object, missing_as_text, missing_numbers
+from klncc._data.missing import is_number_text as is_number_text
+from klncc._data.printed import as_printed, restored
 from klncc.errors import DataError
 
 Array: TypeAlias = NDArray[Any]
@@ -28,7 +29,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Codes: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*%?\s*")
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _PANDAS_COLUMNS = (pd.Series, pd.Index)
 # A categorical with words and more bare numbers than this is a measurement with a few value labels.
@@ -76,11 +76,6 @@ def any_of(masks: Iterable[Mask | None]) -> Mask | None:
 
 def is_pandas(value: object, kind: str) -> bool:
     return isinstance(value, getattr(pd, kind))
-
-
-def is_number_text(value: object) -> bool:
-    """Whether this is text that a person would read as a number, such as "1,5"."""
-    return isinstance(value, str) and _NUMBER.fullmatch(value) is not None
 
 
 def listing(items: Iterable[Any], limit: int = 6) -> str:
@@ -154,6 +149,14 @@ def not_numbers(column: Column, what: str) -> DataError:
     return DataError(f"{what} holds text ({listing(levels, 3)}), but must hold numbers.")
 
 
+def looks_missing(labels: Sequence[str], what: str) -> DataError:
+    return DataError(
+        f"{what} has the label {listing(labels)}, which looks like a missing value held as text. "
+        "Replace it with None, as by reading the file with na_values= (pandas) or null_values= "
+        "(polars, Arrow). If it is a real label, rename it."
+    )
+
+
 def holds_numbers_as_text(column: Column) -> bool:
     """Whether at least half of the distinct values of a text column read as numbers."""
     if column.levels is None or column.categorical:
@@ -169,8 +172,11 @@ def _from_numpy(values: Array, what: str) -> Column:
             raise DataError(f"{what} must hold one value for each row, not {found}.")
         values = values[:, 0]
     kind = values.dtype.kind
-    if kind in "iub" or values.dtype == np.float64:
+    if kind in "iub":
         return Column(values, missing_numbers(values))
+    if values.dtype == np.float64:
+        missing = missing_numbers(values)
+        return Column(restored(values, missing), missing)
     if kind == "f":
         digits = min(np.finfo(values.dtype).nmant + 1, 53)
         return Column(as_printed(values), missing_numbers(values), exact_below=2.0**digits)
@@ -217,16 +223,33 @@ def _from_columnar(native: Any, what: str) -> Column:
     if dtype == nw.Categorical and series.implementation.is_pyarrow():
         return _from_dictionary(native, what)
     column = _from_objects(pd.Series(series.to_list(), dtype=object), what)
+    if dtype != nw.Categorical or column.levels is None:
+        return column
     # polars gives the levels of a Categorical no order of their own.
-    return column._replace(categorical=dtype == nw.Categorical and column.levels is not None)
+    return _encoded(column._replace(categorical=True), what)
 
 
 def _from_dictionary(chunks: Any, what: str) -> Column:
     array = chunks.combine_chunks()
     codes = array.indices.cast("int64").fill_null(-1).to_numpy()
-    return _from_categorical(
-        codes, _plain(array.dictionary.to_pandas(integer_object_nulls=True), what)
-    )
+    levels = _plain(array.dictionary.to_pandas(integer_object_nulls=True), what)
+    column = _from_categorical(codes, levels)
+    if array.type.ordered:
+        return column
+    if None in levels and all(map(is_number_text, column.levels or ())):
+        return column._replace(
+            categorical=False
+        )  # numbers that a blank made the reader keep as text
+    return _encoded(column, what)
+
+
+def _encoded(column: Column, what: str) -> Column:
+    """A reader may have made this factor only to save memory, so nobody vouches for its labels."""
+    levels = column.levels or ()
+    used = np.bincount(column.values + 1, minlength=1)[1:].nonzero()[0].tolist()
+    if suspects := missing_as_text([levels[k] for k in used], declared=False):
+        raise looks_missing(suspects, what)
+    return column
 
 
 def _from_categorical(codes: Array, levels: list[Any]) -> Column:
@@ -298,7 +321,7 @@ def _number_array(levels: list[Any]) -> Array | None:
         return array
     if any(not isinstance(level, float) and abs(level) >= 2**53 for level in levels):
         return None
-    return array.astype(np.float64)
+    return restored(array.astype(np.float64), None)
 
 
 def _sort_key(value: Any) -> tuple[str, Any]:

@@ -15,26 +15,13 @@ from klncc._data.column import (
     Column,
     Floats,
     any_of,
-    is_number_text,
-    listing,
+    looks_missing,
     read_column,
 )
+from klncc._data.missing import missing_as_text
 from klncc._data.names import fold
 from klncc.errors import DataError, warn
 
-# A spreadsheet's errors in any language (#N/A, #DIV/0!, #WERT!), and Stata's and SAS's .a to .z.
-_NEVER_A_LABEL = re.compile(r"#[^\s#]+[!?]|#\w/\w|#N[AV]|#{3,}|Err:5\d\d|\.[A-Za-z_]")
-# What R, Python, SAS, Stata, SPSS and databases print. "None" and "null" are often real levels.
-_PRINTED = frozenset(
-    {"NA", "<NA>", "N/A", "n/a", "nan", "NaN", "NAN", "-nan", "NaT", "NULL", r"\N", ".", "?"}
-)
-# Beside one of these, "NA" is North America.
-_REGIONS = frozenset({"EU", "EMEA", "APAC"})
-# What people type. These are suspect only where the other labels are numbers or identifiers.
-_TYPED = frozenset({"na", "n.a.", "n/a", "none", "null", "..", "*", "-", "--", "\u2013", "\u2014"})
-_TYPED_FOR_AN_IDENTIFIER = _TYPED | {"missing", "unknown"}
-_MOST_LEVELS = 20  # more labels than this, each with a digit, are identifiers
-_DIGIT = re.compile(r"\d")
 _WHOLE = re.compile(r"[0-9]+(\.0)?")
 
 
@@ -124,33 +111,8 @@ def check_spelling(levels: Sequence[Any], what: str, *, declared: bool = False) 
 
 def refuse_missing_as_text(labels: Sequence[Any], what: str, *, declared: bool = False) -> None:
     """Otherwise the rows that lack a value would become a set, or a level, of their own."""
-    if suspects := _missing_as_text(labels, declared=declared):
-        raise DataError(
-            f"{what} has the label {listing(suspects)}, which looks like a missing value held "
-            "as text. Replace it with None, as by reading the file with na_values= (pandas) or "
-            "null_values= (polars, Arrow). If it is a real label, rename it."
-        )
-
-
-def _missing_as_text(labels: Sequence[Any], *, declared: bool) -> list[str]:
-    """The labels that look like a missing value. Declaring levels vouches for all but a few."""
-    texts = [label.strip() for label in labels if isinstance(label, str)]
-    suspects = [text for text in texts if _NEVER_A_LABEL.fullmatch(text)]
-    if suspects or declared:
-        return suspects
-    words = [text for text in texts if not _DIGIT.search(text)]
-    printed = _PRINTED if _REGIONS.isdisjoint(words) else _PRINTED - {"NA"}
-    if suspects := [word for word in words if word in printed]:
-        return suspects
-    others = len(labels) - len(words)
-    if not (words and others):
-        return []
-    if len(words) == len(texts) and all(len(word) == 1 for word in words):
-        return words  # letters among true numbers are pyreadstat's form of .a to .z
-    if others > _MOST_LEVELS:
-        return [word for word in words if word.casefold() in _TYPED_FOR_AN_IDENTIFIER]
-    among_numbers = all(is_number_text(text) for text in texts if text not in words)
-    return words if among_numbers and all(word.casefold() in _TYPED for word in words) else []
+    if suspects := missing_as_text(labels, declared=declared):
+        raise looks_missing(suspects, what)
 
 
 def _spellings(levels: Sequence[Any]) -> list[str]:

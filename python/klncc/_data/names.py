@@ -13,7 +13,7 @@ from klncc.errors import DataError
 
 # R users qualify the functions of these packages, as in `splines::ns`. It changes no meaning.
 PACKAGE_PREFIX = re.compile(r"(?<![\w.])(?:base|splines|stats|survival)::")
-_INVISIBLE = re.compile(r"[\s\u200b\u200e\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile(r"[\s\x00-\x1f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _FACTOR_CALL = re.compile(r"(?<![\w.])(?:C|factor|as\.factor|relevel)\(")
 # R has no brackets around a level, no ".0" on a whole one, and no number on a lone basis column.
 _BRACKETS = re.compile(r"(?<=,1\))\[1\]|\[(?:T\.)?|(?:(?<=\d)\.0)?\]")

@@ -1,4 +1,4 @@
-"""A float32 or float16 stands for the decimal that it prints as: 0.1, not 0.10000000149."""
+"""The decimal that a stored float stands for: 0.1, where a float32 holds 0.10000000149."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 # The powers of ten that a float64 holds exactly, so that dividing by one rounds only once.
 _POWERS = np.array([float(10**k) for k in range(23)])
 _BLOCK = 2**14  # values at a time, so that the working arrays stay in the cache
+# The last 29 bits of a float64, which a float32 lacks, and the 8 before them.
+_BEYOND_FLOAT32, _END_OF_FLOAT32 = 2**29 - 1, 255 * 2**29
+# What pandas reads for 0 in a SAS transport file.
+_SAS_ZERO = 16.0**-65
 
 
 def is_narrow(dtype: np.dtype[Any]) -> bool:
@@ -28,6 +32,30 @@ def as_printed(values: NDArray[Any]) -> NDArray[np.float64]:
     for start in range(0, len(single), _BLOCK):
         wide[start : start + _BLOCK] = _shortest(single[start : start + _BLOCK])
     return wide.reshape(values.shape)
+
+
+def restored(values: NDArray[np.float64], missing: NDArray[np.bool_] | None) -> NDArray[np.float64]:
+    """Undo what the readers of SAS and Stata files do to decimals.
+
+    Stata stores float32, which pyreadstat and haven widen. Such a column is known by its values:
+    each is exactly the float32 of a decimal of up to six digits.
+    """
+    if np.count_nonzero(zero := values == _SAS_ZERO):
+        return np.where(zero, 0.0, values)
+    known = values if missing is None else values[~missing]
+    bits = int(np.bitwise_or.reduce(known.view(np.uint64)))
+    if bits & _BEYOND_FLOAT32 or not bits & _END_OF_FLOAT32:
+        return values
+    # The first few values settle it for nearly every other column.
+    if not (_are_short(known[:16]) and _are_short(np.unique(known))):
+        return values
+    return as_printed(
+        np.where(False if missing is None else missing, np.nan, values).astype(np.float32)
+    )
+
+
+def _are_short(values: NDArray[np.float64]) -> bool:
+    return all(abs(v) < 1e6 and float(np.float32(f"{v:.6g}")) == v for v in values.tolist())
 
 
 def _shortest(single: NDArray[np.float32]) -> NDArray[np.float64]:
