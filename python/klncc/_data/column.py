@@ -193,7 +193,7 @@ def _from_pandas(series: Any, what: str) -> Column:
     elif dtype.name == "category":
         return _from_categorical(series.array.codes, _plain(dtype.categories, what))
     elif isinstance(dtype, pd.SparseDtype):
-        return _from_numpy(np.asarray(series, dtype.subtype), what)
+        return _from_numpy(np.asarray(series), what)
     elif isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         return _from_dictionary(series.array.__arrow_array__(), what)
     elif dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):

@@ -120,7 +120,7 @@ class Frame:
             values = _plain_numbers(self._native[key])
             if values is None or values.shape != (self.rows.size,):
                 return None
-            matrix[:, j] = without_codes(values) if values.dtype.kind == "i" else values
+            matrix[:, j] = values if values.dtype.kind == "f" else without_codes(values)
         return matrix
 
     @cached_property
