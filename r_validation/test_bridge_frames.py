@@ -1,3 +1,4 @@
+import datetime
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -115,3 +116,47 @@ def test_what_cannot_travel_is_named(run):
         klncc.r.to_r(pd.DataFrame({"mixed": [1, "a"]}))
     with pytest.raises(klncc.DataError, match="'m' is not a plain vector"):
         klncc.r.from_r(run("data.frame(m = I(diag(2)))"))
+
+
+def test_calendar_dates_are_rs_dates(run):
+    frame = pd.DataFrame({"day": [datetime.date(2020, 1, 1), None, datetime.date(9999, 12, 31)]})
+    check = run("function(d) identical(c(d$day), as.Date(c('2020-01-01', NA, '9999-12-31')))")
+    for dates in (frame, frame.astype("date32[pyarrow]")):
+        assert check(klncc.r.to_r(dates))[0]
+        assert_frame_equal(klncc.r.from_r(klncc.r.to_r(dates)), dates)
+    far = klncc.r.from_r(run("data.frame(day = as.Date('9999-12-31'))"))
+    assert run("function(d) format(d$day)")(klncc.r.to_r(far))[0] == "9999-12-31"
+
+
+def test_times_keep_their_clock_however_they_are_held(run):
+    tokyo = pd.Series(pd.to_datetime(["2020-01-01 22:00", None])).dt.tz_localize("Asia/Tokyo")
+    naive = tokyo.dt.tz_localize(None)
+    for times in (
+        tokyo.astype(object),
+        tokyo.astype("timestamp[us, tz=Asia/Tokyo][pyarrow]"),
+        naive.astype(object),
+        naive.astype("timestamp[us][pyarrow]"),
+    ):
+        in_r = klncc.r.to_r(times.to_frame("t"))
+        assert run("function(d) identical(format(d$t), c('2020-01-01 22:00:00', NA))")(in_r)[0]
+        assert klncc.r.from_r(in_r)["t"][0] == times[0]
+    with pytest.raises(klncc.DataError, match="time zone"):
+        klncc.r.to_r(pd.DataFrame({"t": [tokyo[0], naive[0]]}))
+
+
+@pytest.mark.parametrize("kind", ["as.POSIXct", "as.POSIXlt"])
+def test_a_time_with_no_zone_is_in_the_sessions(run, kind):
+    before = run("Sys.getenv('TZ')")
+    run("Sys.setenv(TZ = 'America/New_York')")
+    try:
+        frame = klncc.r.from_r(run(f"list2DF(list(t = {kind}('2020-01-01 22:00')), 1)"))
+    finally:
+        run("function(zone) if (nzchar(zone)) Sys.setenv(TZ = zone) else Sys.unsetenv('TZ')")(
+            before
+        )
+    assert frame["t"][0].isoformat() == "2020-01-01T22:00:00-05:00"
+
+
+def test_an_infinite_date_is_refused(run):
+    with pytest.raises(klncc.DataError, match="infinite date"):
+        klncc.r.from_r(run("data.frame(day = .Date(Inf))"))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,20 +15,7 @@ from klncc.errors import DataError, warn
 from klncc.lenders import Absent, External, Method
 from klncc.models import Model
 from klncc.r._frames import to_r
-from klncc.r._session import call, is_r_object, session, to_python
-
-# Functions of one row alone. Any other, such as mean(), may have given other values in R's data.
-_ROW_WISE = frozenset(
-    re.findall(
-        r"\S+",
-        """( + - * / ^ : %% %/% %in% < <= > >= == != & | ! I c seq list abs sqrt exp expm1 log log2
-        log10 log1p sin cos floor ceiling round pmin pmax ifelse is.na as.numeric as.integer factor
-        as.factor ordered as.ordered relevel cut""",
-    )
-)
-# These learn from the data. R records what they learned only if they are the outermost call.
-_BASES = frozenset({"ns", "bs", "poly", "scale"})
-_DATA_DEPENDENT_NAME = re.compile(r"(?<![\w.])(?:ns|bs|poly|scale|rcs)\(|\.[LQC](?=:|$)")
+from klncc.r._session import RObject, call, is_r_object, session, to_python
 
 
 class Term(NamedTuple):
@@ -42,27 +28,60 @@ class Term(NamedTuple):
 
 
 def external(
-    r_fit: Any,
+    r_fit: RObject | str | os.PathLike[str],
     model: Model | None = None,
     *,
-    lam: float | str | None = None,
+    lam: float | Literal["lambda.min", "lambda.1se"] | None = None,
     absent: Absent = "auto",
     method: Method = "kl",
 ) -> External:
     """Take an R ``coxph``, ``clogit``, ``glmnet`` or ``cv.glmnet`` fit as an `External`.
 
+    A term is lent only if a row's value cannot depend on the other rows, or on the order of a
+    factor's levels. A coefficient that is NA, and an offset, are left out with a warning.
+
     Parameters
     ----------
-    r_fit
-        An rpy2 object, or the path of an .rds file that you trust.
-    model
+    r_fit : rpy2 object, str or path
+        The fit, or the path of an .rds file that you trust: reading one can run code in R. A
+        glmnet must be of the Cox or binomial family.
+    model : ConditionalLogit or CoxModel, optional
         The model that will borrow, built from a formula. R then computes its own columns on that
-        model's rows, so contrasts and bases may differ. The result is for that model alone.
-    lam
-        For a glmnet path, a number. A cv.glmnet also takes ``"lambda.min"``, and as in R its
-        default is ``"lambda.1se"``.
-    absent, method
-        As for `External`.
+        model's rows, so levels, contrasts and knots may differ. The result is for that model
+        alone. Without it, coefficients are matched by name.
+    lam : float, "lambda.min" or "lambda.1se", optional
+        For a glmnet path, a number. A cv.glmnet also takes the two names, and as in R its default
+        is ``"lambda.1se"``.
+    absent : {"auto", "adjust", "zero"}, default "auto"
+        How to treat the columns that the R model lacks, as for `External`.
+    method : {"kl", "l2", "mahalanobis"}, default "kl"
+        How to borrow, as for `External`.
+
+    Returns
+    -------
+    External
+        The coefficients, with their covariance unless the fit is a glmnet. If ``model``'s columns
+        cannot express the R model's terms, it holds a risk score for ``model``'s rows.
+
+    Raises
+    ------
+    DataError
+        If a term's values on other rows are not known, the fit is separated or did not converge,
+        its class only inherits from ``coxph``, or a glmnet does not say which class is the cases.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> from rpy2 import robjects
+    >>> r_fit = robjects.r('''
+    ...     library(survival)
+    ...     coxph(Surv(edrel, rel) ~ factor(histol), nwtco, subset = study == 3)
+    ... ''')
+    >>> wilms = klncc.datasets.load_wilms().query("study == 4")
+    >>> model = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ C(histol) + age", wilms)
+    >>> lender = klncc.r.external(r_fit, model)
+    >>> round(lender.coef["C(histol)[T.2]"], 2)
+    1.71
     """
     if model is not None and not isinstance(model, Model):
         raise DataError("model must be the ConditionalLogit or CoxModel that will borrow.")
@@ -114,33 +133,21 @@ def _warn_of_omissions(coef: pd.Series[float], has_offset: bool) -> None:
 
 
 def _glmnet_coefficients(coef: pd.Series[float]) -> pd.Series[float]:
-    if unclear := [name for name in coef.index if _DATA_DEPENDENT_NAME.search(name)]:
-        raise DataError(
-            f"The glmnet's columns {listing(unclear)} depend on knots or contrasts that it doesn't "
-            "record. Compute its score in R, and pass klncc.External(score=..., covers=...)."
-        )
     unnamed = list(coef.index) == [f"V{j + 1}" for j in range(len(coef))]
     return coef.set_axis([f"x{j}" for j in range(len(coef))]) if unnamed else coef
 
 
 def _read_term(found: dict[str, Any], coef: pd.Series[float]) -> Term:
-    (label,), outer = found["label"], set(found["outer"])
-    if unknown := sorted((outer - _BASES | set(found["inner"])) - _ROW_WISE):
-        raise DataError(
-            f"The R model's term {label} calls {unknown[0]}(), so its values on other data are "
-            "not known. Compute it as a column, and refit the model in R."
-        )
     columns = [j - 1 for j in found["columns"].tolist() if not np.isnan(coef.iloc[j - 1])]
-    portable = bool(found["treatment"][0]) and outer.isdisjoint(_BASES)
-    return Term(label, columns, found["variables"], portable)
+    return Term(found["label"][0], columns, found["variables"], bool(found["portable"][0]))
 
 
 def _by_name(terms: list[Term], coef: pd.Series[float]) -> pd.DataFrame:
     """Weights that pick the terms' coefficients, under R's names."""
     if unclear := [term.label for term in terms if not term.portable]:
         raise DataError(
-            f"The meaning of {listing(unclear)} depends on R's knots, scaling or contrasts. Pass "
-            "the borrowing model, built from a formula, as the second argument."
+            f"The meaning of {listing(unclear)} depends on R's knots, scaling, labels or "
+            "contrasts. Pass the borrowing model, built from a formula, as the second argument."
         )
     identity = pd.DataFrame(np.eye(len(coef)), coef.index, coef.index)
     return identity.iloc[[j for term in terms for j in term.columns]]
@@ -186,11 +193,24 @@ def _translate(
             names = [table.columns[j] for j in ours]
             part = pd.DataFrame(weights, names, coef.index[term.columns])
             parts.append(part[weights.any(axis=1)])
-        elif term.portable and not any(needed & variables for needed in needs):
+        elif (
+            term.portable
+            and not any(needed & variables for needed in needs)
+            and all(_reads_as(coef.index[j], r_columns[:, j], table) for j in term.columns)
+        ):
             parts.append(_by_name([term], coef))
         else:
             return None
     return pd.concat(parts).groupby(level=0, sort=False).sum().reindex(columns=coef.index).fillna(0)
+
+
+def _reads_as(name: str, values: Floats, table: Table) -> bool:
+    """Whether klncc computes R's values from a name that is not among the model's columns."""
+    try:
+        ours = table.omitted_column(name) if values.any() else None
+    except DataError:
+        return False
+    return ours is not None and np.allclose(ours, values, rtol=1e-12, atol=0)
 
 
 def _combination(ours: Floats, theirs: Floats) -> Floats | None:

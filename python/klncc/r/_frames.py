@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
+import datetime
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from klncc.errors import DataError
-from klncc.r._session import call, is_r_object, session, to_python
+from klncc.r._session import RObject, call, is_r_object, session, to_python
 
 _LARGEST_INTEGER, _LARGEST_EXACT_DOUBLE = 2**31 - 1, 2**53
 
 
-def to_r(frame: pd.DataFrame) -> Any:
-    """An R data frame. A unique index of text or small integers gives its row names.
+def to_r(frame: pd.DataFrame) -> RObject:
+    """Copy a pandas frame to R, with its missing values, level order and large ids.
 
-    R's integers have 32 bits. Larger ones go as doubles while those are exact, and then as text.
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Columns of numbers, logicals, text, categories, dates or times. R's integers have 32 bits,
+        so larger ones go as doubles while those are exact, and then as text. Times with no zone,
+        or with one that R has no name for, show as UTC.
+
+    Returns
+    -------
+    rpy2 object
+        An R data frame. A unique index of text or small integers gives its row names.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> from rpy2 import robjects
+    >>> infert = klncc.r.to_r(klncc.datasets.load_infert())
+    >>> robjects.r["nrow"](infert)[0]
+    248
     """
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"to_r takes a pandas DataFrame, not a {type(frame).__name__}.")
@@ -29,8 +48,28 @@ def to_r(frame: pd.DataFrame) -> Any:
         )
 
 
-def from_r(frame: Any) -> pd.DataFrame:
-    """A pandas frame from R's. Integers and logicals with NA get pandas' nullable types."""
+def from_r(frame: RObject) -> pd.DataFrame:
+    """Copy an R data frame to pandas.
+
+    Parameters
+    ----------
+    frame : rpy2 object
+        A data frame whose columns are plain vectors, factors, dates or times.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Integers and logicals with NA get pandas' nullable types, and factors are categoricals. A
+        time keeps its zone, which is the R session's if it names none. A ``difftime`` gives the
+        numbers that R prints. Columns that came from `to_r` get their types back.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> from rpy2 import robjects
+    >>> klncc.r.from_r(robjects.r("data.frame(visits = c(2L, NA))"))["visits"].tolist()
+    [2, <NA>]
+    """
     if not is_r_object(frame):
         raise DataError(f"from_r takes an R data frame, not a {type(frame).__name__}.")
     with session():
@@ -58,10 +97,11 @@ def _split(column: pd.Series[Any], name: object) -> dict[str, Any]:
             "levels": _split(dtype.categories.to_series(), name),
             "ordered": dtype.ordered,
         }
-    if types.is_datetime64_any_dtype(dtype):
-        seconds = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        zone = str(column.dt.tz or "UTC")
-        return {"kind": "time", "values": seconds.to_numpy(), "zone": zone, "dtype": str(dtype)}
+    if (
+        types.infer_dtype(column.dropna()) in ("date", "datetime", "datetime64")
+        or dtype.kind == "M"
+    ):
+        return _split_times(column, name)
     kind = _kind(column.dropna(), name)
     if kind == "text":
         pairs = zip(column.astype(object), column.isna(), strict=True)
@@ -71,6 +111,37 @@ def _split(column: pd.Series[Any], name: object) -> dict[str, Any]:
             **_tag(column),
         }
     return {"kind": kind, "values": column.to_numpy(np.float64, na_value=np.nan), **_tag(column)}
+
+
+def _split_times(column: pd.Series[Any], name: object) -> dict[str, Any]:
+    """Seconds since 1970, or days for calendar dates. Nanoseconds would end in the year 2262."""
+    tag = _tag(column)
+    if not isinstance(column.dtype, pd.DatetimeTZDtype) and str(column.dtype)[:8] != "datetime":
+        values = column.astype(object).where(column.notna(), None)
+        present = values.dropna()
+        if not any(isinstance(value, datetime.datetime) for value in present):
+            days = _since_1970(np.array(values, "datetime64[D]"), "D")
+            return {"kind": "date", "values": days, "dtype": tag.get("dtype", "object")}
+        zones = {getattr(value, "tzinfo", None) for value in present}
+        if None in zones and len(zones) > 1:
+            raise DataError(f"Only some times in {name!r} have a time zone. Give all or none one.")
+        if None in zones:
+            column = pd.Series(np.array(values, "datetime64[us]"))
+        else:
+            column = pd.to_datetime(values, utc=True)
+            column = column.dt.tz_convert(zones.pop()) if len(zones) == 1 else column
+    zone = column.dt.tz
+    instants = (column.dt.tz_convert(None) if zone else column).to_numpy()
+    return {
+        "kind": "time",
+        "values": _since_1970(instants, "s"),
+        "zone": str(zone or "UTC"),
+        **(tag or _tag(column)),
+    }
+
+
+def _since_1970(times: Any, unit: Literal["D", "s"]) -> Any:
+    return (times - np.datetime64(0, unit)) / np.timedelta64(1, unit)
 
 
 def _tag(column: pd.Series[Any]) -> dict[str, str]:
@@ -97,8 +168,11 @@ def _join(part: dict[str, Any]) -> pd.Series[Any]:
         codes = np.nan_to_num(values).astype(np.int64) - 1
         levels = pd.CategoricalDtype(pd.Index(_join(part["levels"])), bool(part["ordered"][0]))
         return pd.Series(pd.Categorical.from_codes(codes, dtype=levels))
+    if kind == "date":
+        days = _times(values * 86_400, None, None)
+        return days if dtype is None else _restored(days.dt.date.where(days.notna(), None), dtype)
     if kind == "time":
-        return _times(values, (part["zone"] or [""])[0], dtype)
+        return _times(values, part["zone"][0], dtype)
     if kind == "text" and dtype is not None and types.is_integer_dtype(dtype):
         column = pd.Series([None if v is None else int(v) for v in values], dtype=object)
     else:
@@ -118,9 +192,9 @@ def _restored(column: pd.Series[Any], dtype: str) -> pd.Series[Any]:
     return typed if typed.dropna().tolist() == column.dropna().tolist() else column
 
 
-def _times(seconds: Any, zone: str, dtype: str | None) -> pd.Series[Any]:
+def _times(seconds: Any, zone: str | None, dtype: str | None) -> pd.Series[Any]:
     # A double holds a present-day time to about a microsecond.
-    times = pd.Series(pd.to_datetime(np.round(seconds * 1e6), unit="us", utc=True))
-    aware = bool(zone) if dtype is None else "," in dtype  # as in datetime64[ns, UTC]
-    times = times.dt.tz_convert(zone or "UTC") if aware else times.dt.tz_localize(None)
+    times = pd.Series(np.round(seconds * 1e6).astype("datetime64[us]"))
+    if zone and (dtype is None or "," in dtype):  # as in datetime64[ns, UTC]
+        times = times.dt.tz_localize("UTC").dt.tz_convert(zone)
     return times if dtype is None else _restored(times, dtype)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from rpy2 import rinterface
@@ -18,6 +18,7 @@ from rpy2.rinterface_lib import embedded, openrlib
 
 from klncc.errors import DataError, warn
 
+RObject: TypeAlias = rinterface.Sexp
 _TYPES = rinterface.RTYPES
 
 
@@ -65,7 +66,7 @@ def is_r_object(value: object) -> bool:
 def _functions() -> Any:
     base = rinterface.baseenv
     environment = base["new.env"](parent=base)
-    for name in ("frames", "models", "refit", "session"):
+    for name in ("convergence", "frames", "glmnet", "models", "refit", "session", "terms"):
         source = (files("klncc.r") / f"{name}.R").read_text(encoding="utf-8")
         base["eval"](rinterface.parse(source), environment)
     return environment

@@ -19,11 +19,36 @@ MAX_CELLS = 20_000_000  # rows × columns of the dense matrix that R gets
 
 
 def verify(fit: Fit) -> pd.DataFrame:
-    """Refit in R, and return ``quantity``, ``term``, ``klncc``, ``R`` and their ``difference``.
+    """Refit a model in R, and set the two results side by side.
 
     An ordinary fit goes to ``coxph``, which checks its standard errors and log-likelihood too. A
-    fit that borrows goes there as weighted rows, and a penalised one to ``glmnet``. A fit that
-    neither can express raises `DataError`, with the reason.
+    fit that borrows goes there as weighted rows, and a penalised one to ``glmnet``. R gets the
+    model's coded columns, so this checks the fit and not the formula.
+
+    Parameters
+    ----------
+    fit : Fit
+        One fit that still has its data, such as ``model.fit()``, ``path[i]`` or ``cv.best``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns ``quantity`` (``"coef"``, ``"se"`` or ``"loglik"``), ``term``, ``klncc``, ``R``
+        and their ``difference``. A penalised fit differs by about its ``tol``.
+
+    Raises
+    ------
+    DataError
+        If neither ``coxph`` nor ``glmnet`` can express the fit. The message gives the reason.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> infert = klncc.datasets.load_infert()
+    >>> model = klncc.ConditionalLogit.from_formula("case ~ spontaneous + strata(stratum)", infert)
+    >>> table = klncc.r.verify(model.fit())
+    >>> bool(table["difference"].abs().max() < 1e-6)
+    True
     """
     if not isinstance(fit, Fit):
         raise DataError("verify takes one Fit, such as model.fit(), path[i] or cv.best.")

@@ -6,8 +6,8 @@ make_column <- function(part) {
   column <- switch(part$kind,
     logical = as.logical(values),
     integer = as.integer(values),
-    # R reads the offset in a name such as UTC+02:00 with the opposite sign.
-    time = .POSIXct(values, if (part$zone %in% OlsonNames()) part$zone else "UTC"),
+    date = .Date(values),
+    time = .POSIXct(values, shared_zone(part$zone)),
     factor = structure(
       as.integer(values),
       levels = as.character(make_column(part$levels)),
@@ -23,12 +23,22 @@ make_column <- function(part) {
   column
 }
 
+# R and pandas read the offset in a name such as UTC+02:00 with opposite signs.
+shared_zone <- function(zone) if (zone %in% OlsonNames()) zone else "UTC"
+
+# A time that names no zone is shown in the session's.
+zone_of <- function(times) {
+  zones <- c(attr(times, "tzone")[1], Sys.getenv("TZ"))
+  shared_zone(if (any(nzchar(zones))) zones[nzchar(zones)][1] else suppressWarnings(Sys.timezone()))
+}
+
 make_frame <- function(columns, names, rows, index = NULL) {
   rows <- if (is.null(index)) .set_row_names(as.integer(rows)) else c(make_column(index))
   structure(lapply(columns, make_column), names = names, row.names = rows, class = "data.frame")
 }
 
 split_column <- function(column, name) {
+  if (inherits(column, "POSIXlt")) column <- as.POSIXct(column)
   if (is.list(column) || !is.null(dim(column)) || is.complex(column) || is.raw(column)) {
     stop("The column '", name, "' is not a plain vector. Split it up, or leave it out.")
   }
@@ -44,8 +54,13 @@ split_column <- function(column, name) {
     need_package("bit64")
     list(kind = "text", values = as.character(column), dtype = "Int64")
   } else if (inherits(column, c("Date", "POSIXct"))) {
-    zone <- if (inherits(column, "POSIXct")) attr(column, "tzone")
-    list(kind = "time", values = as.double(as.POSIXct(column)), zone = zone)
+    values <- as.double(column)
+    if (any(is.infinite(values))) stop("The column '", name, "' has an infinite date. Make it NA.")
+    if (inherits(column, "Date")) {
+      list(kind = "date", values = floor(values))
+    } else {
+      list(kind = "time", values = values, zone = zone_of(column))
+    }
   } else if (is.character(column)) {
     list(kind = "text", values = enc2utf8(as.vector(column)))
   } else {

@@ -18,85 +18,141 @@ describe_model <- function(fit, lam) {
 }
 
 describe_coxph <- function(fit) {
-  if (inherits(fit, c("coxphms", "coxph.penal", "coxph.null"))) {
+  if (inherits(fit, c("coxphms", "coxph.penal", "coxph.null")) || all(is.na(fit$coefficients))) {
     stop("A multi-state, penalised or empty coxph has no plain coefficients to lend.")
   }
-  uses <- attr(fit$terms, "factors")[, names(fit$assign), drop = FALSE] > 0
-  expressions <- as.list(attr(fit$terms, "predvars"))[-1]
-  describe_term <- function(label) {
-    used <- which(uses[, label])
-    list(
-      label = label,
-      columns = as.integer(fit$assign[[label]]),
-      variables = unique(unlist(lapply(expressions[used], all.vars))),
-      outer = as.character(unlist(lapply(expressions[used], function(e) called(e)[1]))),
-      inner = as.character(unlist(lapply(expressions[used], function(e) called(e)[-1]))),
-      treatment = all(vapply(fit$contrasts[variable_names(fit)[used]], is_treatment, TRUE))
+  # rms::cph, for one, names the coefficient of log(age) "age".
+  if (length(other <- setdiff(class(fit), c("coxph", "clogit")))) {
+    stop(
+      "A ", other[1], " is not a plain coxph, and its names or covariance may mean something ",
+      "else. Refit with survival::coxph, or pass its coefficients to klncc.External yourself."
     )
   }
+  coef <- fit$coefficients
+  if (twice <- anyDuplicated(names(coef))) {
+    stop("The R model has two coefficients named ", names(coef)[twice], ". Rename a column, and refit.")
+  }
+  variables <- read_variables(fit)
+  require_finite_estimate(fit)
   list(
-    names = names(fit$coefficients),
-    coef = unname(fit$coefficients),
+    names = names(coef),
+    coef = unname(coef),
     cov = as.double(fit$var),
     offset = !is.null(attr(fit$terms, "offset")),
-    terms = lapply(names(fit$assign), describe_term)
+    terms = lapply(names(fit$assign), describe_term, fit, variables)
   )
 }
 
-variable_names <- function(fit) {
-  names(attr(fit$terms, "dataClasses"))[seq_len(nrow(attr(fit$terms, "factors")))]
+# Variables × terms, for the terms that have coefficients.
+variable_use <- function(fit) {
+  uses <- attr(fit$terms, "factors")[, names(fit$assign), drop = FALSE] > 0
+  rownames(uses) <- names(attr(fit$terms, "dataClasses"))[seq_len(nrow(uses))]
+  uses
 }
 
-is_treatment <- function(contrast) is.null(contrast) || identical(contrast, "contr.treatment")
+formula_environment <- function(fit) {
+  env <- environment(fit$terms)
+  if (is.null(env)) baseenv() else env
+}
 
-# The functions that an expression calls, the outermost first.
-called <- function(expression) {
-  if (is.function(expression)) {
-    return("function")
+# read_variable() of each variable that has coefficients, by its label.
+read_variables <- function(fit) {
+  uses <- variable_use(fit)
+  expressions <- structure(as.list(attr(fit$terms, "predvars"))[-1], names = rownames(uses))
+  expressions <- expressions[rowSums(uses) > 0]
+  env <- formula_environment(fit)
+  # What now bears the data's name may be another table, so it is taken only as a hint.
+  data <- if (is.name(fit$call$data)) get0(as.character(fit$call$data), env)
+  if (!is.data.frame(data)) data <- NULL
+  factors <- c(names(fit$xlevels), names(Filter(is.factor, data)))
+  # A column named T hides the constant.
+  seen <- list2env(as.list(data)[intersect(names(data), names(NAMED_CONSTANTS))], parent = env)
+  variables <- Map(read_variable, expressions, names(expressions), list(seen), list(factors))
+  columns <- lapply(variables, `[[`, "columns")
+  for (name in setdiff(unlist(columns), c(unlist(columns[lengths(columns) == 1]), names(data)))) {
+    value <- get0(name, env)
+    is_setting <- is.atomic(value) && length(value) %in% seq_len(fit$n - 1)
+    if (is_setting && !identical(value, NAMED_CONSTANTS[[name]])) {
+      stop(
+        "The R model seems to take '", name, "' from R's workspace, which the fit does not record. ",
+        "Write its value into the formula and refit or, if it is a column, run rm(", name, ")."
+      )
+    }
   }
-  if (!is.call(expression)) {
-    return(NULL)
+  variables
+}
+
+describe_term <- function(label, fit, variables) {
+  uses <- variable_use(fit)
+  used <- rownames(uses)[uses[, label]]
+  contrasts <- fit$contrasts[intersect(used, names(fit$contrasts))]
+  treatment <- all(vapply(contrasts, identical, TRUE, "contr.treatment"))
+  lacking <- is.na(fit$coefficients[fit$assign[[label]]])
+  # If no row has the first level, R makes the last one the reference, and shows it as NA.
+  moved <- !treatment || length(contrasts) > 1 || lacking[length(lacking)]
+  if (length(contrasts) && any(lacking) && !all(lacking) && moved) {
+    stop(
+      "R could not estimate every level of ", label, ", so its reference level is not known. ",
+      "Drop the unused levels with droplevels(), or merge rare ones, and refit."
+    )
   }
-  name <- sub("^(base|stats|splines)::", "", deparse(expression[[1]])[1])
-  c(name, unlist(lapply(as.list(expression)[-1], called)))
+  exponents <- grepl("^-?[0-9.]+e[-+][0-9]+$", unlist(fit$xlevels[used]))
+  list(
+    label = label,
+    columns = as.integer(fit$assign[[label]]),
+    variables = unique(unlist(lapply(variables[used], `[[`, "columns"), use.names = FALSE)),
+    portable = treatment && !any(exponents) && all(vapply(variables[used], `[[`, TRUE, "portable"))
+  )
 }
 
 # The fit's columns on other rows, with its own knots, levels and contrasts. Unlike predict(), it
 # needs no strata, offset or response.
 model_columns <- function(fit, data) {
-  terms <- fit$terms
-  used <- rowSums(attr(terms, "factors")[, names(fit$assign), drop = FALSE]) > 0
-  evaluate <- function(expression, name, used) {
-    if (!used) {
+  variables <- read_variables(fit)
+  evaluate <- function(name) {
+    if (is.null(variables[[name]])) {
       return(numeric(nrow(data)))
     }
-    if (any(c("as.numeric", "as.integer") %in% called(expression)) &&
-      any(vapply(data[all.vars(expression)], is.factor, TRUE))) {
-      stop(name, " depends on the order of a factor's levels. Refit with its values as a column.")
-    }
-    as_fitted(eval(expression, data, asNamespace("splines")), name, fit)
+    as_fitted(evaluate_variable(variables[[name]], name, data), name, fit)
   }
-  names <- variable_names(fit)
   frame <- structure(
-    Map(evaluate, as.list(attr(terms, "predvars"))[-1], names, used),
-    names = names, row.names = seq_len(nrow(data)), class = "data.frame"
+    sapply(rownames(variable_use(fit)), evaluate, simplify = FALSE),
+    row.names = seq_len(nrow(data)), class = "data.frame"
   )
+  terms <- fit$terms
   attr(terms, "intercept") <- 1L
   attr(frame, "terms") <- terms
-  contrasts <- fit$contrasts[intersect(names(fit$contrasts), names[used])]
+  contrasts <- fit$contrasts[intersect(names(fit$contrasts), names(variables))]
+  # A fit records a matrix of contrasts, or only the name of a function.
+  standard <- paste0("contr.", c("treatment", "sum", "poly", "helmert", "SAS"))
+  if (length(other <- setdiff(unlist(Filter(is.character, contrasts)), standard))) {
+    stop("The R model uses the contrasts ", other[1], ", which are not R's own. Refit without them.")
+  }
   x <- stats::model.matrix(terms, frame, if (length(contrasts)) contrasts)
-  as.double(x[, names(fit$coefficients)])
+  x <- x[, names(fit$coefficients), drop = FALSE]
+  refuse_unestimated_levels(fit, x)
+  as.double(x)
+}
+
+# Rows of a level whose coefficient is NA would be scored as the reference level.
+refuse_unestimated_levels <- function(fit, x) {
+  uses <- variable_use(fit)
+  for (label in names(fit$assign)[colSums(uses & rownames(uses) %in% names(fit$xlevels)) > 0]) {
+    lacking <- is.na(fit$coefficients[fit$assign[[label]]])
+    needed <- names(lacking)[lacking & colSums(x[, names(lacking), drop = FALSE] != 0) > 0]
+    if (length(needed) && !all(lacking)) {
+      stop("R could not estimate ", needed[1], ", a level that some rows have. Recode those rows.")
+    }
+  }
 }
 
 as_fitted <- function(values, name, fit) {
-  if (anyNA(values)) stop("The R model needs ", name, ", which is missing in some of the rows.")
+  if (anyNA(values)) {
+    stop("The R model needs ", name, ", which is missing or out of range in some of the rows.")
+  }
   levels <- fit$xlevels[[name]]
   if (!is.null(levels)) {
-    unseen <- setdiff(as.character(values), levels)
-    if (length(unseen)) {
-      stop("The R model never saw the level '", unseen[1], "' of ", name, ". Recode those rows.")
-    }
-    return(factor(as.character(values), levels))
+    return(factor(levels[match_levels(values, levels, name)], levels))
   }
   if (is.factor(values)) stop(name, " is a number in the R model, and a factor here. Convert it.")
   if (attr(fit$terms, "dataClasses")[[name]] != "logical") {
@@ -106,37 +162,14 @@ as_fitted <- function(values, name, fit) {
   as.logical(values)
 }
 
-describe_glmnet <- function(fit, lam) {
-  need_package("glmnet")
-  if (inherits(fit, c("relaxed", "cv.relaxed"))) {
-    stop("A relaxed glmnet also depends on gamma. Pass its coef() to klncc.External yourself.")
+match_levels <- function(values, levels, name) {
+  numbers <- label_number(levels)
+  numbers[numbers %in% numbers[duplicated(numbers)]] <- NA
+  found <- match(as.character(values), levels)
+  found[is.na(found)] <- match(label_number(values[is.na(found)]), numbers, incomparables = NA)
+  if (anyNA(found)) {
+    unseen <- values[is.na(found)][1]
+    stop("The R model never saw the level '", unseen, "' of ", name, ". Recode those rows.")
   }
-  if (inherits(fit, "cv.glmnet")) {
-    if (is.null(lam)) lam <- "lambda.1se"
-    if (is.character(lam)) lam <- fit[[lam]]
-    fit <- fit$glmnet.fit
-  }
-  logit <- inherits(fit, "lognet") || identical(fit$family$link, "logit")
-  if (!inherits(fit, "coxnet") && !logit) {
-    stop("Only a glmnet of the cox or binomial family has log hazard or odds ratios to lend.")
-  }
-  coef <- stats::coef(fit, s = choose_lambda(fit$lambda, lam))[, 1]
-  if (logit) coef <- coef[-1]
-  list(names = rownames(fit$beta), coef = unname(coef), offset = isTRUE(fit$offset))
-}
-
-# glmnet itself answers for any lambda, with the nearest end of its path or by interpolation.
-choose_lambda <- function(path, lam) {
-  span <- paste(signif(range(path), 6), collapse = " to ")
-  if (is.null(lam) && length(path) == 1) {
-    return(path)
-  }
-  if (!is.numeric(lam)) stop("The glmnet is a path. Choose a number for lam, from ", span, ".")
-  nearest <- path[which.min(abs(path - lam))]
-  if (abs(nearest - lam) <= 1e-5 * lam) {
-    return(nearest)
-  }
-  if (lam < min(path) || lam > max(path)) stop("lam is outside the glmnet's path, ", span, ".")
-  warning("lam is between two fits of the glmnet, so the coefficients are interpolated.")
-  lam
+  found
 }
