@@ -4,7 +4,13 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_score,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -93,11 +99,97 @@ def test_forgotten_sets_are_an_error():
         ConditionalLogitEstimator().fit(X, CASE)
 
 
+PAIRS = INFERT[["case", "stratum"]]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        PAIRS,
+        PAIRS.to_numpy(),
+        PAIRS.to_records(index=False),
+        pd.DataFrame({"case": CASE == 1, "set": "set " + SETS.astype(str)}),
+        pd.DataFrame({"case": CASE.astype(float), "set": SETS + 2**60}),
+    ],
+)
+def test_a_plain_search_takes_the_sets_from_y(y):
+    pipeline = make_pipeline(FunctionTransformer(), ConditionalLogitEstimator(external=PUBLISHED))
+    grid = {"conditionallogitestimator__eta": [1, np.inf]}
+    search = GridSearchCV(pipeline, grid, cv=GroupKFold(3), return_train_score=True)
+    search.fit(X, y, groups=SETS)
+    risk = np.exp(X @ [0.4, 1.2])
+    deviance = -2 * np.log(risk / risk.groupby(SETS).transform("sum")).where(CASE == 1)
+    for k, split in enumerate(GroupKFold(3).split(X, CASE, SETS)):
+        for name, rows in zip(("train", "test"), split, strict=True):
+            score = search.cv_results_[f"split{k}_{name}_score"][1]
+            assert_allclose(score, -deviance.iloc[rows].mean())
+
+
+# With warnings as errors, scikit-learn's own warning of a failed score would stop the search.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "y", "metadata", "message"),
+    [
+        (ConditionalLogitEstimator(), CASE, "sets", r"\(case, set\)"),
+        (CoxEstimator(), INFERT[["age", "case"]], "strata", "needs strata"),
+    ],
+)
+def test_a_search_that_cannot_score_stops(estimator, y, metadata, message, piped):
+    prefix = f"{type(estimator).__name__.lower()}__" if piped else ""
+    estimator = make_pipeline(FunctionTransformer(), estimator) if piped else estimator
+    params = {prefix + metadata: SETS}
+    search = GridSearchCV(estimator, {f"{prefix}lam": [1, 0]}, cv=GroupKFold(3))
+    with pytest.raises(ValueError, match=message):
+        search.fit(X, y, groups=SETS, **params)
+    with pytest.raises(ValueError, match=message):
+        cross_val_score(estimator, X, y, groups=SETS, cv=GroupKFold(3), params=params)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_fold_with_no_events_stops_a_search():
+    data = GBSG.sort_values("status")
+    with pytest.raises(ValueError, match="DataError"):
+        GridSearchCV(CoxEstimator(), {"lam": [1, 0]}).fit(
+            data[["age"]], data[["rfstime", "status"]]
+        )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("column", ["stratum", "pooled.stratum"])
+@pytest.mark.parametrize("cv", [5, KFold(2, shuffle=True, random_state=0)])
+def test_a_search_that_cuts_sets_stops(column, cv):
+    data = INFERT.sort_values(column)
+    search = GridSearchCV(ConditionalLogitEstimator(), {"lam": [1, 0]}, cv=cv)
+    with pytest.raises(ValueError, match="cut matched sets"):
+        search.fit(data[X.columns], data[["case", column]])
+    with (
+        sklearn.config_context(enable_metadata_routing=True),
+        pytest.raises(ValueError, match="cut matched sets"),
+    ):
+        search.fit(data[X.columns], data["case"], sets=data[column])
+
+
+@pytest.mark.filterwarnings("ignore::klncc.DataWarning")
+def test_a_split_by_rows_is_refused_but_another_study_may_reuse_labels():
+    x_train, x_test, y_train, y_test = train_test_split(X, PAIRS, random_state=0)
+    with pytest.raises(klncc.DataError, match="cut matched sets"):
+        ConditionalLogitEstimator().fit(x_train, y_train).score(x_test, y_test)
+    fitted = ConditionalLogitEstimator().fit(X, PAIRS)
+    other = PAIRS[1:]  # its first set has lost its case
+    assert fitted.score(X[1:], other) == fitted.score(X[1:], other + np.array([0, 1000]))
+
+
+def test_sets_are_given_once():
+    with pytest.raises(klncc.DataError, match="only the cases"):
+        ConditionalLogitEstimator().fit(X, PAIRS, SETS)
+
+
 # scikit-learn's checks make a plain vector y and no metadata, so these turn that into a study.
 class OneSet(ConditionalLogitEstimator):
-    def _model(self, x, y, groups, **options):
+    def _outcome(self, y, sets):
         y = np.asarray(y, dtype=float)
-        return super()._model(x, y > y.min(), np.zeros(len(y)), **options)
+        return [y > y.min(), np.zeros(len(y))]
 
 
 class Uncensored(CoxEstimator):
