@@ -40,21 +40,34 @@ def simulate_matched(
 
     Parameters
     ----------
-    sets
+    sets : int, default 200
         The number of sets. A set's rows are adjacent, with its cases anywhere among them.
-    cases, controls
+    cases, controls : int or sequence of int, default 1 and 4
         How many of each a set has. Given a sequence, each set takes one of its values at random.
-    columns, effects
-        The number of columns (10 by default), and how many have an effect (up to 10 by default).
-        The effects are evenly spaced, of either sign and of size 0.1 to 0.4.
-    coef
+    columns : int, optional
+        The number of columns, 10 by default.
+    effects : int, optional
+        How many columns have an effect, by default up to 10. They are evenly spaced, of either
+        sign, and of size 0.1 to 0.4.
+    coef : sequence of float, optional
         The true coefficients, in place of ``columns`` and ``effects``.
-    correlation
+    correlation : float, default 0.5
         The correlation of neighbouring standard normal columns, before ``kind`` transforms them.
-    kind
-        ``"normal"``, ``"binary"`` (30% ones) or ``"skewed"`` (log-normal).
-    seed
-        The same seed gives the same study.
+    kind : {"normal", "binary", "skewed"}, default "normal"
+        The columns' distribution. Binary columns have 30% ones, and skewed ones are log-normal.
+    seed : int or numpy.random.SeedSequence, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    MatchedStudy
+        The data and the true coefficients.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> klncc.datasets.simulate_matched(100, controls=2, coef=[0.5, 0], seed=1)
+    <MatchedStudy: 300 rows, 2 columns>
     """
     _require_counts(sets=sets, cases=cases, controls=controls)
     rng = np.random.default_rng(seed)
@@ -88,18 +101,40 @@ def simulate_cohort(
 
     Parameters
     ----------
-    rows
+    rows : int, default 1000
         The number of people.
-    strata
+    strata : int, default 1
         The number of strata. Their baseline hazards rise evenly from 1 to 2.
-    censoring
-        The expected fraction of people who leave without an event.
-    late_entry
-        The expected fraction of people who enter after time 0.
-    distinct_times
+    censoring : float, default 0.5
+        The expected share of people who leave without an event.
+    late_entry : float, default 0
+        The expected share of people who enter after time 0.
+    distinct_times : int, optional
         Makes ties: exits are rounded up, and entries down, to this many equally common times.
-    columns, effects, coef, correlation, kind, seed
-        As in `simulate_matched`.
+    columns : int, optional
+        The number of columns, 10 by default.
+    effects : int, optional
+        How many columns have an effect, by default up to 10. They are evenly spaced, of either
+        sign, and of size 0.1 to 0.4.
+    coef : sequence of float, optional
+        The true coefficients, in place of ``columns`` and ``effects``.
+    correlation : float, default 0.5
+        The correlation of neighbouring standard normal columns, before ``kind`` transforms them.
+    kind : {"normal", "binary", "skewed"}, default "normal"
+        The columns' distribution. Binary columns have 30% ones, and skewed ones are log-normal.
+    seed : int or numpy.random.SeedSequence, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    Cohort
+        The data and the true coefficients.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> klncc.datasets.simulate_cohort(300, columns=5, late_entry=0.3, seed=1)
+    <Cohort: 300 rows, 5 columns>
     """
     _require_counts(rows=rows, strata=strata)
     _require(0 <= censoring < 1, "censoring", "at least 0 and below 1", censoring)

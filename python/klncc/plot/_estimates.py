@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from klncc._data import match_names, settings, suggestion
 from klncc._data.column import Array, Floats
+from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
 from klncc.plot._canvas import GREY, axes, label, legend, require
 from klncc.results.fit import Fit
@@ -30,9 +31,37 @@ def forest(
     top: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Ratios with their intervals. A fit that borrows stands beside its own and its lenders'.
+    """Plot a fit's odds or hazard ratios, with their intervals.
 
-    It shows ``columns``, or else the ``top`` largest coefficients in the model's order.
+    A fit that borrows stands beside the target's own estimate and its external models'. An external
+    model has intervals if it has a ``cov``, and no points if it is a bare score. A penalised fit
+    has no intervals of its own.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit that converged.
+    columns : sequence of str, optional
+        The coefficients to show. By default the ``top`` largest, in the model's order.
+    level : float, default 0.95
+        The intervals' confidence level.
+    top : int, default 20
+        How many coefficients to show if ``columns`` is not given.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> gbsg = klncc.datasets.load_gbsg()
+    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
+    >>> klncc.plot.forest(model.fit()).get_xlabel()
+    'Hazard ratio, with 95% interval'
     """
     require(fit, Fit, "fit")
     if not fit.converged:
@@ -65,17 +94,46 @@ def forest(
 
 def risk_curves(
     fit: Fit,
-    new_data: Any,
-    times: Any = None,
+    new_data: MatrixLike,
+    times: ColumnLike | None = None,
     *,
     level: float | None = 0.95,
     ax: Axes | None = None,
-    **rows: Any,
+    **rows: ColumnLike | None,
 ) -> Axes:
-    """Each row's absolute risk over ``times``, by default up to the last event.
+    """Plot each row's absolute risk over time.
 
-    Up to ten rows are named by their index, with bands if the fit has standard errors and
-    ``level`` is not None. ``strata`` and ``offset`` are passed on to `Fit.predict_risk`.
+    Up to ten rows are named by their index, and have pointwise bands if the fit has standard
+    errors. More rows are drawn in grey. Competing risks are ignored.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit that can predict absolute risk.
+    new_data : table or array
+        The rows to predict for, as in `Fit.predict_risk`.
+    times : sequence of float, optional
+        Where to compute the risk. By default at the event times, up to the last.
+    level : float or None, default 0.95
+        The bands' confidence level. None draws no bands.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+    **rows
+        The new rows' ``strata`` and ``offset``, passed on to `Fit.predict_risk`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> gbsg = klncc.datasets.load_gbsg()
+    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
+    >>> ax = klncc.plot.risk_curves(model.fit(), {"hormon": [0, 1], "grade": [2, 2]})
+    >>> len(ax.lines)
+    2
     """
     require(fit, Fit, "fit")
     if times is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -13,23 +13,49 @@ from klncc._data import settings
 from klncc._data.column import Floats, listing
 from klncc._tuning.stability import Stability
 from klncc.errors import DataError
+from klncc.multitask import MultiTaskFit
 from klncc.plot import _grid
 from klncc.plot._canvas import GREY, axes, legend, require
+from klncc.results.fit import Fit
 from klncc.results.path import Path
 
 
 def coef_path(
-    path: Path[Any],
+    path: Path[Fit] | Path[MultiTaskFit],
     x: str | None = None,
     *,
-    at: dict[str, float] | None = None,
+    at: Mapping[str, float] | None = None,
     top: int = 10,
     ax: Axes | None = None,
 ) -> Axes:
-    """The coefficients along the setting ``x``, by default λ or else the one that varies.
+    """Plot the coefficients along one setting of a path. Separated fits leave a gap.
 
-    ``at`` fixes any other setting that varies, as in ``{"eta": 1}``. The ``top`` columns that
-    reach furthest from zero are named, and the rest are grey. Separated fits leave a gap.
+    Parameters
+    ----------
+    path : Path
+        The result of ``fit_path``.
+    x : str, optional
+        The setting to plot along, as ``path.grid`` names it. By default ``"lam"``, or else the one
+        that varies. λ is on a log scale, and any other setting gets equal room for each value.
+    at : dict, optional
+        A value for each other setting that varies, as in ``{"eta": 1}``.
+    top : int, default 10
+        How many columns to name: those that reach furthest from zero. The rest are grey.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> gbsg = klncc.datasets.load_gbsg()
+    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
+    >>> klncc.plot.coef_path(model.fit_path(lam="auto")).get_ylabel()
+    'Coefficient'
     """
     require(path, Path, "fit_path")
     grid = path.grid
@@ -54,7 +80,30 @@ def coef_path(
 
 
 def stability_paths(stability: Stability, *, top: int = 10, ax: Axes | None = None) -> Axes:
-    """How often each penalised column has been selected as λ falls, and the threshold."""
+    """Plot how often each penalised column has been selected as λ falls, and the threshold.
+
+    Parameters
+    ----------
+    stability : Stability
+        The result of ``select_stable``.
+    top : int, default 10
+        How many columns to name: those that are selected most often. The rest are grey.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> study = klncc.datasets.simulate_matched(columns=20, effects=3, seed=1)
+    >>> stability = klncc.ConditionalLogit(study.X, study.case, study.sets).select_stable(pairs=10)
+    >>> klncc.plot.stability_paths(stability).get_ylabel()
+    'Share of half-samples'
+    """
     require(stability, Stability, "select_stable")
     paths = stability.paths.loc[:, stability._penalised]
     ax = axes(ax)

@@ -8,13 +8,44 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from klncc.multitask import MultiTaskFit
 from klncc.plot import _grid
 from klncc.plot._canvas import axes, legend, require
 from klncc.results.cross_validation import CrossValidation
+from klncc.results.fit import Fit
 
 
-def cv_curve(cv: CrossValidation[Any], x: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The score and its standard error along ``x``, with the other settings at their best."""
+def cv_curve(
+    cv: CrossValidation[Fit] | CrossValidation[MultiTaskFit],
+    x: str | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the held-out score ± one standard error along one setting, and mark the chosen fits.
+
+    Parameters
+    ----------
+    cv : CrossValidation
+        The result of ``fit_cv``.
+    x : str, optional
+        The setting to plot along, as ``cv.scores`` names it. By default ``"lam"``, or else the
+        first that varies. The others are held at the best candidate's values.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> gbsg = klncc.datasets.load_gbsg()
+    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
+    >>> klncc.plot.cv_curve(model.fit_cv(lam="auto", repeats=1)).get_ylabel()
+    'Held-out deviance'
+    """
     require(cv, CrossValidation, "fit_cv")
     x = _grid.choose(x, "x", _grid.varying(cv.scores))
     scores, title = _through_best(cv, [x])
@@ -35,12 +66,42 @@ def cv_curve(cv: CrossValidation[Any], x: str | None = None, *, ax: Axes | None 
 
 
 def cv_surface(
-    cv: CrossValidation[Any], x: str | None = None, y: str | None = None, *, ax: Axes | None = None
+    cv: CrossValidation[Fit] | CrossValidation[MultiTaskFit],
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The score over two settings, by default λ and η, with any others at their best.
+    """Plot the held-out score over two settings, with a star on the best.
 
     Brighter is better. The worst tenth of the scores share one colour, so that overfitted corners
     don't flatten the rest. A candidate that has no score is blank.
+
+    Parameters
+    ----------
+    cv : CrossValidation
+        The result of ``fit_cv``.
+    x, y : str, optional
+        The two settings, as ``cv.scores`` names them. By default the first two that vary, such as
+        λ and η. Any others are held at the best candidate's values.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> gbsg = klncc.datasets.load_gbsg()
+    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
+    >>> published = klncc.External({"hormon": -0.3, "grade": 0.3})
+    >>> cv = model.fit_cv(external=published, eta=[0, 1, 4], lam=[0.1, 0.01], repeats=1)
+    >>> ax = klncc.plot.cv_surface(cv)
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('λ', 'η')
     """
     require(cv, CrossValidation, "fit_cv")
     varying = _grid.varying(cv.scores)
