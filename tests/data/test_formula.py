@@ -179,7 +179,7 @@ def test_headers_with_stray_spaces_and_capitals():
         ("aa", "no column 'aa'. Did you mean 'a'"),
         (". - idd", "no column 'idd'"),
         ("a + A", "Both 'a' and 'A'"),
-        ("pspline(a)", r"no function pspline\(\). Compute"),
+        ("tan(a)", r"no function tan\(\). Compute"),
         ("I(__import__('os'))", "no function __import__"),
         ("I(a[1])", "Cannot read"),
         ("I(a)(k)", "Cannot read"),
@@ -209,7 +209,7 @@ def test_headers_with_stray_spaces_and_capitals():
         ("bs(a, df=1e9)", "df must be"),
         ("ns(a, dof=3)", "wrong arguments"),
         ("ns(k, 6)", "tied"),
-        ("a * strata(g)", "interaction"),
+        ("a * offset(k)", "interaction"),
         ("offset(poly(a, 2))", "several columns"),
     ],
 )
@@ -260,9 +260,9 @@ def test_declared_levels_may_look_missing():
 
 
 def test_functions_may_name_their_r_package():
-    formula = "survival::Surv(a, case) ~ splines::ns(a, 3):l + survival::strata(g)"
+    formula = "survival::Surv(k, case) ~ splines::ns(a, 3):l + survival::strata(g)"
     table = read_formula(formula, DATA, matched=False)
-    plain = read_formula("Surv(a, case) ~ ns(a, 3):l + strata(g)", DATA, matched=False)
+    plain = read_formula("Surv(k, case) ~ ns(a, 3):l + strata(g)", DATA, matched=False)
     assert table.coding == plain.coding
     assert match_names(["splines::ns(a, 3)2"], read("ns(a, 3)").columns, "R") == [1]
     assert_allclose(table.omitted_column("base::log(a):k"), np.log(DATA.a) * DATA.k)

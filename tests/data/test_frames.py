@@ -87,7 +87,7 @@ def test_polars_needs_no_pyarrow():
 import sys
 sys.modules["pyarrow"] = None
 from klncc._data import read_formula
-assert not {"polars", "formulaic"} & set(sys.modules)
+assert not {"polars", "scipy.interpolate"} & set(sys.modules)
 import polars as pl
 data = pl.DataFrame({"y": [True, False], "s": ["a", "a"], "f": ["u", "v"], "k": [1, 2]})
 data = data.cast({"f": pl.Categorical})

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from klncc._data.column import listing
-from klncc._data.formula.syntax import function_of
+from klncc._data.formula.memory import State
+from klncc._data.formula.syntax import Call, function_of
 from klncc._data.formula.terms import Term, build_matrix, column_names
 from klncc._data.formula.variable import Variable
-from klncc._data.labels import check_spelling, level_text
+from klncc._data.labels import check_spelling, factorise, level_text, plain_level
 from klncc._data.names import fold, match_names
 from klncc._data.table import Table
 from klncc.errors import DataError, warn
@@ -35,9 +35,12 @@ def harmonise(tables: Sequence[Table]) -> list[Table]:
     keys = [_keys(table.coding.variables) for table in tables]
     _refuse_different_forms(keys)
     shared: dict[Key, Variable] = {}
-    for own in keys:
+    for table, own in zip(tables, keys, strict=True):
         for variable, key in own.items():
-            shared[key] = _merge(shared[key], variable) if key in shared else variable
+            if key in shared:
+                shared[key] = _merge(shared[key], _with_state(variable, shared[key].state, table))
+            else:
+                shared[key] = variable
     leaders: dict[frozenset[Key], dict[Key, bool]] = {}
     result = []
     for table, own in zip(tables, keys, strict=True):
@@ -58,10 +61,10 @@ def _key(variable: Variable) -> Key:
     tree = variable.expression.tree
     family = "factor" if variable.kind == "factor" else _FAMILIES.get(function_of(tree) or "", "")
     wrappers = _FACTOR_CALLS if family == "factor" else tuple(_FAMILIES)
-    while isinstance(tree, ast.Call) and tree.args and function_of(tree) in wrappers:
-        tree = tree.args[0]
+    while isinstance(tree, Call) and tree.arguments and tree.function in wrappers:
+        tree = tree.arguments[0]
         wrappers = wrappers if family == "factor" else ()
-    return family, ast.dump(tree).replace("Name(id='np.", "Name(id='")
+    return family, repr(tree).replace("function='np.", "function='")
 
 
 def _refuse_different_forms(keys: list[dict[Variable, Key]]) -> None:
@@ -85,6 +88,15 @@ def _refuse_different_forms(keys: list[dict[Variable, Key]]) -> None:
 
 def _describe(variable: Variable) -> str:
     return f"the {'factor' if variable.kind == 'factor' else 'numeric term'} {variable.label!r}"
+
+
+def _with_state(variable: Variable, state: State, table: Table) -> Variable:
+    """A factor with the levels that it takes under another table's cut points."""
+    if variable.kind != "factor" or variable.state == state or table.frame is None:
+        return variable
+    variable = replace(variable, state=state)
+    levels = factorise(variable.evaluate(table.frame), variable.label).labels
+    return replace(variable, levels=tuple(map(plain_level, levels)))
 
 
 def _merge(leader: Variable, other: Variable) -> Variable:

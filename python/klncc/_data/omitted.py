@@ -11,7 +11,7 @@ import numpy as np
 from klncc._data.column import Column, Floats, listing
 from klncc._data.formula.syntax import Expression, column_expression, function_of, parse_expression
 from klncc._data.formula.terms import Term, build_matrix
-from klncc._data.formula.variable import Variable, as_covariate, learn
+from klncc._data.formula.variable import Variable, as_covariate, learn, settle_pi
 from klncc._data.frame import Frame
 from klncc._data.labels import factorise, level_text
 from klncc._data.names import PACKAGE_PREFIX, fold, outside_brackets
@@ -56,7 +56,7 @@ def _readings(name: str, frame: Frame) -> Iterator[tuple[Expression, str]]:
             yield column_expression(head), suffix
         elif head[-1] in ")`":
             try:
-                expression = parse_expression(head)
+                expression = settle_pi(parse_expression(head), frame)
             except DataError:
                 continue
             if all(frame.find(column) is not None for column in expression.names):
@@ -92,6 +92,8 @@ def _pick(column: Column, suffix: str, expression: Expression) -> Column | None:
     """The level, or the column of a basis, that a suffix such as `2` or `[T.2]` names."""
     bracketed = re.fullmatch(r"\[(?:T\.)?(.*)\]", suffix)
     wanted = re.sub(r"(?<=\d)\.0$", "", bracketed[1]) if bracketed else suffix
+    if function_of(expression.tree) == "strata":  # R writes the level 2 of strata(s) as s=2
+        wanted = re.sub(r"(^|, )[^,]*?[^,<>=!]=(?!=)", r"\1", wanted)
     if column.values.ndim == 2:
         places = [str(k + 1) for k in range(column.values.shape[1])]
         return Column(column.values[:, places.index(wanted)]) if wanted in places else None
@@ -103,7 +105,8 @@ def _pick(column: Column, suffix: str, expression: Expression) -> Column | None:
         return None
     texts = [level_text(level) for level in levels]
     # An interval such as [0,50] brings its own brackets.
-    fits = [k for k, text in enumerate(texts) if text in (wanted, suffix)]
+    written = (wanted, suffix, bracketed and bracketed[1])
+    fits = [k for k, text in enumerate(texts) if text in written]
     fits = fits or [k for k, text in enumerate(texts) if fold(text) in (fold(wanted), fold(suffix))]
     if len(fits) > 1:
         raise DataError(f"{wanted!r} could be any of the levels {listing(texts[k] for k in fits)}.")

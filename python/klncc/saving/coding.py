@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 
 from klncc._data import Coding
+from klncc._data.formula.factors import MAX_LEVELS
 from klncc._data.formula.syntax import parse_expression
 from klncc._data.formula.terms import Term, refuse_enormous
-from klncc._data.formula.variable import MAX_LEVELS, Variable
+from klncc._data.formula.variable import Kind, Variable
 from klncc._data.frame import require_frame
 from klncc._data.labels import level_text
 from klncc.errors import DataError
@@ -65,6 +66,7 @@ def _write_variable(variable: Variable) -> dict[str, Any]:
         "kind": variable.kind,
         "levels": list(variable.levels),
         "width": variable.width,
+        **({"pi_is_number": True} if variable.expression.pi_is_number else {}),
     }
 
 
@@ -76,14 +78,17 @@ def _read_variable(saved: Field) -> Variable:
     text = saved.at("expression").word()
     state = tuple(tuple(numbers.numbers().tolist()) for numbers in saved.at("state").items())
     saved.at("state").require(all(np.isfinite(numbers).all() for numbers in state), "finite")
-    kind = saved.at("kind").word("number", "logical", "factor", "basis")
+    kind = cast(Kind, saved.at("kind").word(*get_args(Kind)))
     levels = saved.at("levels").list_of("a list of labels", str, int, float, bool)
     distinct = len({*map(level_text, levels)}) == len(levels)
     saved.at("levels").require(distinct and (kind == "factor") == bool(levels), "a factor's levels")
     width = saved.at("width").value
     saved.at("width").require(type(width) is int and 0 < width <= MAX_LEVELS, "a count of columns")
     with _as_damage(saved):
-        variable = Variable(parse_expression(text), state, kind, levels, width)
+        expression = parse_expression(text)
+        if saved.value.get("pi_is_number") is True:
+            expression = expression.with_pi_as_number()
+        variable = Variable(expression, state, kind, levels, width)
         # A trial on one empty row checks the functions, their arguments and the state.
         trial = variable.evaluate(require_frame(dict.fromkeys(variable.expression.names, math.nan)))
     shape = (width,) if kind == "basis" else ()

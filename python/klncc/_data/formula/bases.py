@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy  # loads scipy.interpolate, which is slow to import, only when it is used
 
 from klncc._data.column import Column, Floats
 from klncc._data.formula.memory import Memory
@@ -84,11 +85,11 @@ def _recurrence(x: Floats, degree: int) -> list[float]:
     return centres + norms
 
 
-def _inner_count(df: Value, df_without_knots: int) -> int:
-    return 0 if df is None else whole(df, "df", df_without_knots, MAX_DF) - df_without_knots
+def _inner_count(df: Value, df_without_knots: int) -> int | None:
+    return None if df is None else whole(df, "df", df_without_knots, MAX_DF) - df_without_knots
 
 
-def _breaks(memory: Memory, x: Floats, count: int, knots: Value, boundary: Value) -> Floats:
+def _breaks(memory: Memory, x: Floats, count: int | None, knots: Value, boundary: Value) -> Floats:
     """The boundary knots with the inner ones, at quantiles unless given, between them."""
     if boundary is None:
         ends = memory.recall(x, 2, lambda sample: (sample.min(), sample.max()))
@@ -97,6 +98,8 @@ def _breaks(memory: Memory, x: Floats, count: int, knots: Value, boundary: Value
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
         raise DataError("it needs two different boundary knots, and a variable that varies.")
     inner = np.sort(constants(() if knots is None else knots), axis=None)
+    if knots is not None and count not in (None, len(inner)) and not memory.replaying:
+        raise DataError(f"its df needs {count} inner knots, not {len(inner)}. Give df or knots.")
     if knots is None and count:
         within = np.where((x >= ends[0]) & (x <= ends[1]), x, np.nan)
         shares = np.linspace(0, 1, count + 2)[1:-1]
@@ -110,6 +113,5 @@ def _breaks(memory: Memory, x: Floats, count: int, knots: Value, boundary: Value
 
 
 def _b_splines(breaks: Floats, degree: int) -> Any:
-    from scipy.interpolate import BSpline
-
-    return BSpline(np.pad(breaks, degree, "edge"), np.eye(len(breaks) + degree - 1), degree)
+    knots = np.pad(breaks, degree, "edge")
+    return scipy.interpolate.BSpline(knots, np.eye(len(breaks) + degree - 1), degree)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from klncc._data.column import Array, Column, Floats, any_of, listing, mask_or_none, not_numbers
-from klncc._data.formula import bases
+from klncc._data.column import Array, Column, Floats, not_numbers
+from klncc._data.formula import bases, factors
 from klncc._data.formula.memory import Memory
 from klncc._data.formula.operators import (
     Value,
+    apply_operator,
     constants,
     elementwise,
     floats,
@@ -25,108 +24,48 @@ from klncc._data.formula.operators import (
     sequence,
     single,
 )
-from klncc._data.labels import check_spelling, factorise, level_text, refuse_missing_as_text
+from klncc._data.formula.syntax import SYMBOLS, Call, Expression, walk
 from klncc._data.settings import flag, whole
 from klncc.errors import DataError
 
-
-@dataclass(frozen=True)
-class Treatment:
-    """Treatment contrasts, with the reference given as a level or by its place from 1."""
-
-    reference: Any = None
-    place: int = 1
-
-
-def factor(x: Value, levels: Value = None, labels: Value = None) -> Column:
-    column = single(x)
-    codes, found = factorise(column, "its variable")
-    if levels is None and column.levels is not None and not column.categorical:
-        check_spelling(found, "its variable")
-        refuse_missing_as_text(found, "its variable")
-    if levels is not None:
-        place = {level_text(level): k for k, level in enumerate(items(levels))}
-        if others := [level for level in found if level_text(level) not in place]:
-            raise DataError(f"its variable holds {listing(others)}. Add that to levels=.")
-        codes = np.array([*(place[level_text(level)] for level in found), -1])[codes]
-        found = items(levels)
-    if labels is not None:
-        # Labels for whichever levels happen to occur would shift on data that lacks one.
-        if levels is None or len(items(labels)) != len(found):
-            raise DataError("labels= needs levels= of the same length.")
-        found = items(labels)
-    if len({level_text(level) for level in found}) < len(found):
-        raise DataError(f"its levels {listing(found)} repeat one another.")
-    return Column(codes, column.missing, found, categorical=True)
+_ALIASES = {"from": "start", "to": "stop"}
+# What to do without a function that no column could replace.
+_INSTEAD = {
+    "frailty": "Use strata() for a baseline in each group, or cluster() for robust errors.",
+    "tt": "For an effect that changes with time, split the follow-up into (start, stop] rows.",
+    "pspline": "Use an unpenalised spline, such as ns(x, 4).",
+    "ridge": "Pass lam= and alpha=0 to fit().",
+    "offset": "It must be a term by itself.",
+    "cluster": "It must be a term by itself.",
+    "Surv": "It must be the whole left side.",
+}
 
 
-def relevel(memory: Memory, x: Value, ref: Value) -> Column:
-    """As in R, a number is the level's place, and a string is the level."""
-    by_place = not isinstance(ref, str)
-    return contrast(memory, x, contr_treatment(base=ref) if by_place else Treatment(ref))
+def check_calls(expression: Expression) -> None:
+    """Refuse an unknown function, or an argument that is given twice, before any data is read."""
+    for node in walk(expression.tree):
+        if isinstance(node, Call) and node.function not in SYMBOLS:
+            try:
+                find_function(node.function)
+                if len({parameter(name) for name, _ in node.options}) < len(node.options):
+                    raise DataError(f"{node.function}() is given an argument twice. Keep one.")
+            except DataError as error:
+                raise DataError(f"Cannot compute {expression.text}: {error}") from None
 
 
-def contrast(memory: Memory, x: Value, contr: Value = None, *, levels: Value = None) -> Column:
-    """`C(x)`, with the reference level first."""
-    column = factor(x, levels)
-    if contr is not None and not isinstance(contr, Treatment):
-        raise DataError("only treatment contrasts are known, as in Treatment(reference=2).")
-    if contr is None or memory.replaying:  # new data takes its order from the training levels
-        return column
-    found = list(column.levels or ())
-    texts = [level_text(level) for level in found]
-    if contr.reference is None and contr.place <= len(found):
-        first = contr.place - 1
-    elif contr.reference is not None and level_text(contr.reference) in texts:
-        first = texts.index(level_text(contr.reference))
-    else:
-        raise DataError(f"its reference is not among the levels {listing(found)}.")
-    codes = np.where(column.values == first, 0, column.values + (column.values < first))
-    return column._replace(values=codes, levels=[found.pop(first), *found])
+def find_function(name: str) -> Callable[..., Value]:
+    function = FUNCTIONS.get(name) or TRANSFORMS.get(name)
+    if function is None:
+        advice = "Compute the values as a column of the data, and name that column."
+        advice = _INSTEAD.get(name.partition(".")[0], advice)
+        here = " here" if name in ("offset", "cluster", "Surv") else ""
+        raise DataError(f"formulas have no function {name}(){here}. {advice}")
+    return function
 
 
-def treatment(reference: Value = None, base: Value = None) -> Treatment:
-    return Treatment(base if reference is None else reference)
-
-
-def contr_treatment(n: Value = None, base: Value = 1) -> Treatment:
-    """R's form, whose `base` is a place. A string is read as the level."""
-    return Treatment(base) if isinstance(base, str) else Treatment(None, whole(base, "base", 1))
-
-
-def cut(
-    x: Value,
-    breaks: Value,
-    labels: Value = None,
-    include_lowest: Value = False,
-    right: Value = True,
-) -> Column:
-    """Intervals between breaks. As in R, a value outside them all is missing."""
-    values, edges = floats(single(x)), np.sort(constants(breaks), axis=None)
-    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
-        raise DataError("it needs distinct breaks that are written out, as in c(0, 50, Inf).")
-    right, closed = flag(right, "right"), flag(include_lowest, "include.lowest")
-    codes = np.searchsorted(edges, values, side="left" if right else "right") - 1
-    if closed:
-        codes[values == edges[0 if right else -1]] = 0 if right else len(edges) - 2
-    outside = (codes < 0) | (codes >= len(edges) - 1)
-    names = _interval_names(edges, right, closed) if labels is None else items(labels)
-    if len({level_text(name) for name in names}) != len(names) or len(names) != len(edges) - 1:
-        raise DataError("it needs one distinct label for each interval.")
-    missing = any_of([x.missing, mask_or_none(outside)])
-    return Column(np.where(outside, -1, codes), missing, names, categorical=True)
-
-
-def _interval_names(edges: Floats, right: bool, closed: bool) -> list[str]:
-    for digits in range(3, 18):
-        texts = [f"{edge + 0.0:.{digits}g}".replace("inf", "Inf") for edge in edges]
-        if len(set(texts)) == len(texts):
-            break
-    names = [f"({a},{b}]" if right else f"[{a},{b})" for a, b in pairwise(texts)]
-    if closed:
-        end = 0 if right else -1
-        names[end] = f"[{names[end][1:-1]}]"
-    return names
+def parameter(name: str) -> str:
+    """The Python parameter for the name of an argument in R."""
+    return _ALIASES.get(name) or name.replace(".", "_").lower()
 
 
 def scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Column:
@@ -141,13 +80,65 @@ def scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -
     return Column(values if scale is False else values / scalar(scale), x.missing)
 
 
+def _summarise(
+    memory: Memory, x: Value, size: int, function: Callable[[Floats], Any], na_rm: Value
+) -> Floats:
+    """`size` numbers from the training values, of which infinite ones count too."""
+
+    def learn(sample: Floats) -> Any:
+        if not flag(na_rm, "na.rm") and np.isnan(memory.training(values)).any():
+            raise DataError("its variable has missing values, so na.rm=FALSE leaves no result.")
+        return np.atleast_1d(function(sample))
+
+    values = floats(single(x))
+    return memory.recall(values, size, learn, infinite=True)
+
+
 def _statistic(function: Callable[[Floats], Any]) -> Callable[..., float]:
-    """A summary of the training values. Missing ones are always left out."""
+    def statistic(memory: Memory, x: Value, *, na_rm: Value = True) -> float:
+        return scalar(_summarise(memory, x, 1, function, na_rm))
 
-    def summarise(memory: Memory, x: Value, *, na_rm: Value = True) -> float:
-        return scalar(memory.recall(floats(single(x)), 1, lambda sample: [function(sample)]))
+    return statistic
 
-    return summarise
+
+def _extreme(function: Callable[[Any], Any]) -> Callable[..., float]:
+    """As in R, one number for all rows and all arguments."""
+
+    def extreme(memory: Memory, x: Value, *others: Value, na_rm: Value = True) -> float:
+        parts = [
+            _summarise(memory, v, 1, function, na_rm) if isinstance(v, Column) else constants(v)
+            for v in (x, *others)
+        ]
+        values = np.hstack(parts)
+        values = values[~np.isnan(values)] if flag(na_rm, "na.rm") else values
+        return float(function(values)) if values.size else math.nan
+
+    return extreme
+
+
+def quantile(
+    memory: Memory,
+    x: Value,
+    probs: Value = (0, 0.25, 0.5, 0.75, 1),
+    na_rm: Value = True,
+    *,
+    type: Value = 7,
+) -> Value:
+    shares = constants(probs).ravel()
+    if not (shares.size and ((shares >= 0) & (shares <= 1)).all()):
+        raise DataError("its probabilities must be between 0 and 1.")
+    if scalar(type) != 7:
+        raise DataError("only R's default quantiles, type=7, are known. Write out the values.")
+    values = _summarise(memory, x, shares.size, partial(_quantiles, shares=shares), na_rm)
+    return tuple(values.tolist()) if shares.size > 1 else scalar(values)
+
+
+def _quantiles(x: Floats, shares: Floats) -> Floats:
+    """Hyndman and Fan's type 7. NumPy's rounds differently, which can move a row across a cut."""
+    weight, rank = np.modf(1 + (len(x) - 1) * shares)
+    below, above = np.sort(x)[np.array([rank - 1, rank - (weight == 0)], dtype=np.intp)]
+    values: Floats = np.where(below == above, below, (1 - weight) * below + weight * above)
+    return values
 
 
 def _standard_deviation(x: Floats) -> float:
@@ -168,8 +159,25 @@ def as_numeric(x: Value) -> Value:
 
 
 def is_na(x: Value) -> Column:
+    """True where a value is missing, and also where it is undefined, as 0/0 is."""
     column = single(x)
-    return Column(np.zeros(len(column.values), bool) if column.missing is None else column.missing)
+    undefined = column.values != column.values
+    return Column(undefined if column.missing is None else undefined | column.missing)
+
+
+def round_(x: Value, digits: Value = 0) -> Value:
+    return elementwise(partial(_rounded, digits=whole(digits, "digits", -300, 300)), x)
+
+
+def _rounded(x: Floats, digits: int) -> Floats:
+    """As in R 4: the nearer of the two candidates as floats, and the even one in a tie."""
+    unit = 10.0**digits
+    count = np.floor(np.abs(x) * unit)
+    down, up = count / unit, np.ceil(np.abs(x) * unit) / unit
+    excess = (np.abs(x) - down) - (up - np.abs(x))
+    nearest = np.where((excess < 0) | ((excess == 0) & (count % 2 == 0)), down, up)
+    rounded: Floats = np.where(count < 1e15, np.copysign(nearest, x), x)  # a float has 15 digits
+    return rounded
 
 
 def log(x: Value, base: Value = None) -> Value:
@@ -195,7 +203,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("pmin", "np.minimum"), _of_several(np.minimum)),
     **dict.fromkeys(("pmax", "np.maximum"), _of_several(np.maximum)),
     **dict.fromkeys(("ifelse", "np.where"), if_else),
-    **dict.fromkeys(("factor", "as.factor"), factor),
+    "factor": factors.factor,
+    "as.factor": factors.as_factor,
+    "interaction": factors.interaction,
+    "strata": factors.strata,
+    "round": round_,
     "I": lambda x: x,
     "c": lambda *values: tuple(item for value in values for item in items(value)),
     "seq": sequence,
@@ -203,22 +215,30 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "as.integer": lambda x: elementwise(np.trunc, as_numeric(x)),
     "is.na": is_na,
     "np.square": _of_one(np.square),
-    "np.power": lambda x, y: elementwise(np.power, x, y),
-    "cut": cut,
-    "Treatment": treatment,
-    "contr.treatment": contr_treatment,
+    "np.power": lambda x, y: apply_operator("^", x, y),
+    "cut": factors.cut,
+    "contr.treatment": factors.contr_treatment,
+}
+
+# These give numbers that are the same for every row.
+SUMMARIES: dict[str, Callable[..., Value]] = {
+    **dict.fromkeys(("mean", "np.mean"), _statistic(np.mean)),
+    **dict.fromkeys(("median", "np.median"), _statistic(np.median)),
+    "sd": _statistic(_standard_deviation),
+    "min": _extreme(np.min),
+    "max": _extreme(np.max),
+    "quantile": quantile,
 }
 
 # These take the Memory first.
 TRANSFORMS: dict[str, Callable[..., Value]] = {
-    **dict.fromkeys(("mean", "np.mean"), _statistic(np.mean)),
-    **dict.fromkeys(("median", "np.median"), _statistic(np.median)),
-    "sd": _statistic(_standard_deviation),
+    **SUMMARIES,
     "scale": scale,
     "center": lambda memory, x: scale(memory, x, scale=False),
     "poly": bases.poly,
     "bs": bases.bs,
     "ns": bases.ns,
-    "C": contrast,
-    "relevel": relevel,
+    "C": factors.contrast,
+    "Treatment": factors.treatment,
+    "relevel": factors.relevel,
 }

@@ -25,16 +25,30 @@ class Memory:
         self.replaying = state is not None
         self.learned: list[tuple[float, ...]] = []
 
-    def recall(self, x: Floats, size: int, learn: Callable[[Floats], Iterable[float]]) -> Floats:
-        """The `size` numbers that `learn` finds in the training values of `x`."""
+    def training(self, x: Floats) -> Floats:
+        """The values in the rows that count."""
+        return x if self._present is None else x[self._present]
+
+    def recall(
+        self,
+        x: Floats,
+        size: int,
+        learn: Callable[[Floats], Iterable[float]],
+        *,
+        infinite: bool = False,
+    ) -> Floats:
+        """The `size` numbers that `learn` finds in the finite, or all known, values of `x`."""
         if self._replay is None:
-            usable = np.isfinite(x) if self._present is None else np.isfinite(x) & self._present
+            x = self.training(x)
+            usable = ~np.isnan(x) if infinite else np.isfinite(x)
             if not usable.any():
                 raise DataError("its variable has no finite value.")
             numbers = tuple(map(float, learn(x[usable])))
         else:
             numbers = next(self._replay, ())
         if len(numbers) != size or not np.isfinite(numbers).all():
-            raise DataError("its centre, scale or knots are not all finite numbers.")
+            raise DataError(
+                "what it takes from the data, such as a centre or a knot, is not finite."
+            )
         self.learned.append(numbers)
         return np.array(numbers)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import ast
+import datetime
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -17,6 +18,7 @@ from klncc._data.column import (
     is_number_text,
     listing,
     mask_or_none,
+    not_numbers,
     read_column,
 )
 from klncc._data.labels import check_spelling, factorise, level_text
@@ -27,39 +29,48 @@ Value: TypeAlias = Any
 
 MAX_SEQUENCE = 1000
 
-_ARITHMETIC: dict[type, np.ufunc] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
-    ast.Mod: np.mod,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
+_SIGNS: dict[str, np.ufunc] = {"+": np.positive, "-": np.negative}
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "%%": np.mod,
 }
-_COMPARISONS: dict[type, np.ufunc] = {
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
+_COMPARISONS: dict[str, np.ufunc] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
 }
+_NUMBER_LEVEL = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")  # as a number is printed
 
 
-def apply_operator(operator: type, *operands: Value) -> Value:
-    if operator in _ARITHMETIC:
-        return elementwise(_ARITHMETIC[operator], *operands)
-    if operator in _COMPARISONS:
-        return _compare(_COMPARISONS[operator], *operands)
-    if operator is ast.MatMult:
+def apply_operator(symbol: str, *operands: Value) -> Value:
+    if symbol in _ARITHMETIC:
+        return elementwise((_SIGNS if len(operands) == 1 else _ARITHMETIC)[symbol], *operands)
+    if symbol in _COMPARISONS:
+        return _compare(_COMPARISONS[symbol], *operands)
+    if symbol == "^":
+        return _power(*operands)
+    if symbol == "%in%":
         return _is_in(*operands)
-    if operator is ast.FloorDiv:
+    if symbol == ":":
         return sequence(*operands)
-    if operator in (ast.And, ast.Or):
-        return _connect(operator is ast.Or, [truth(operand) for operand in operands])
-    negated = truth(*operands)  # R's `!`, and the `~` of NumPy and pandas
+    if symbol in ("&", "|"):
+        return _connect(symbol == "|", [truth(operand) for operand in operands])
+    negated = truth(*operands)
     return Column(~negated.values, negated.missing)
+
+
+def _power(base: Value, exponent: Value) -> Value:
+    """x^0 and 1^x are 1, even where x is missing."""
+    result = elementwise(np.power, base, exponent)
+    if isinstance(result, Column) and result.missing is not None:
+        return result._replace(missing=mask_or_none(result.missing & (result.values != 1)))
+    return result
 
 
 def elementwise(function: Callable[..., Array], *operands: Value) -> Value:
@@ -117,7 +128,22 @@ def sequence(start: Value, stop: Value, by: Value = None) -> tuple[float, ...]:
             f"a sequence must reach its end in fewer than {MAX_SEQUENCE} steps. For a range, "
             "compare with < and >."
         )
-    return tuple(first + k * step for k in range(int(steps + 1e-10) + 1))
+    within = min if step > 0 else max  # rounding must not carry the last value past the end
+    return tuple(within(first + k * step, last) for k in range(int(steps + 1e-10) + 1))
+
+
+def texts_among(values: Sequence[Any], levels: Sequence[Any]) -> list[str]:
+    """Each value as the text of the level that it means, or else as its own text."""
+    texts = {r_text(level): level_text(level) for level in levels}
+    own = set(map(level_text, levels))
+    return [t if (t := level_text(v)) in own else texts.get(r_text(v), t) for v in values]
+
+
+def r_text(level: Any) -> str:
+    """A level as R prints it: a logical in capitals, and a fraction to 15 digits."""
+    if isinstance(level, float) and not level.is_integer():
+        return f"{level:.15g}"
+    return str(level).upper() if isinstance(level, bool) else level_text(level)
 
 
 def truth(value: Value) -> Column:
@@ -168,44 +194,65 @@ def _compare(test: np.ufunc, left: Value, right: Value) -> Column:
         raise DataError("text, dates and factors have no order here. Use == or %in% c(...).")
     column, other = (left, right) if isinstance(left, Column) else (right, left)
     if isinstance(other, Column):
+        found = [factorise(single(side), "it").labels for side in (column, other)]
+        if column.levels is None or other.levels is None:
+            text, numbers = (1, 0) if column.levels is None else (0, 1)
+            _refuse_other_type(found[text], found[numbers], declared=True)
         texts = [[level_text(v) for v in _objects(side).tolist()] for side in (column, other)]
         equal, missing = np.equal(*map(np.array, texts)), any_of([column.missing, other.missing])
     else:
         wanted = other if isinstance(other, str) else scalar(other)
+        if wanted != wanted:
+            raise DataError("nothing equals NA. Use is.na().")
         equal, missing = _is_in(column, wanted).values, column.missing
     return Column(equal if test is np.equal else ~equal, missing)
 
 
 def _is_in(value: Value, options: Value) -> Column:
-    """As in R, a missing value is simply not among the options."""
-    column, wanted = single(value), items(options)
+    """As in R, the answer is never missing: a missing value is among the options if NA is."""
+    column, wanted = single(value), [v for v in items(options) if v == v]
     if column.levels is None and not any(map(_is_text, wanted)):
-        known = np.logical_not(_gaps(column))
-        return Column(np.isin(column.values, wanted) & known)
+        found = np.isin(column.values, wanted)
+    else:
+        found = _has_label(column, wanted)
+    return Column(np.where(_gaps(column), len(wanted) < len(items(options)), found))
+
+
+def _has_label(column: Column, wanted: Sequence[Any]) -> Array:
     codes, labels = factorise(column, "it")
-    if labels and not column.categorical:
-        _refuse_other_type(labels, wanted)
-    texts, wanted_texts = [level_text(v) for v in labels], {level_text(v) for v in wanted}
+    if any(isinstance(label, datetime.datetime | datetime.timedelta) for label in labels):
+        raise not_numbers(column, "its variable")
+    if labels and wanted:
+        known = column.levels if column.categorical else None
+        _refuse_other_type(known or labels, wanted, declared=column.categorical)
+    texts, wanted_texts = [level_text(v) for v in labels], set(texts_among(wanted, labels))
     spellings = list(dict.fromkeys([*texts, *sorted(wanted_texts)]))
     check_spelling(spellings, "the comparison", declared=column.categorical)
-    return Column(np.array([*(text in wanted_texts for text in texts), False])[codes])
+    found: Array = np.array([*(text in wanted_texts for text in texts), False])[codes]
+    return found
 
 
-def _refuse_other_type(labels: Sequence[Any], wanted: tuple[Any, ...]) -> None:
+def _refuse_other_type(labels: Sequence[Any], wanted: Sequence[Any], declared: bool) -> None:
     """Such a comparison would quietly be false for "2,0", for "." and for a recoded variable."""
-    words = [label for label in labels if isinstance(label, str)]
-    if words and not any(map(_is_text, wanted)):
-        odd = [word for word in words if not word.isdigit()]
+    texts = [level_text(label) for label in labels]
+    numeric = all(type(label) in (int, float) for label in labels)
+    odd = [text for text in texts if not _NUMBER_LEVEL.fullmatch(text)]
+    # A factor's levels may spell the numbers, as those of factor(stage) do.
+    spelt = declared and (not odd or set(texts).issuperset(map(level_text, wanted)))
+    if not (numeric or spelt or any(map(_is_text, wanted))):
         raise DataError(
             f"it compares numbers with a variable that holds text, such as "
-            f"{listing((odd or words)[:3])}. Convert the variable, or put the values in quotes."
+            f"{listing((odd or texts)[:3])}. Convert the variable, or put the values in quotes."
         )
-    numeric = all(type(label) in (int, float) for label in labels)
-    if numeric and all(_is_text(v) and not is_number_text(v) for v in wanted):
+    words = [v for v in wanted if _is_text(v) and not is_number_text(v)]
+    if numeric and labels and words and len(words) == len(wanted):
         raise DataError(
             f"it compares text with a variable that holds numbers, such as {listing(labels[:3])}. "
             "Recode one of them."
         )
+    logical = labels and all(isinstance(label, bool) for label in labels)
+    if logical and not {"True", "False"}.issuperset(texts_among(wanted, labels)):
+        raise DataError(f"it compares {listing(wanted)} with a variable that is TRUE or FALSE.")
 
 
 def _connect(decisive: bool, operands: list[Column]) -> Column:

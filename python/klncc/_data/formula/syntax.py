@@ -1,233 +1,227 @@
-"""R expressions, parsed into Python syntax trees with R's precedence. Nothing here runs them."""
+"""Syntax trees of R expressions, parsed by precedence climbing. Nothing here runs them."""
 
 from __future__ import annotations
 
-import ast
-import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NoReturn, TypeAlias
 
-from klncc._data.names import PACKAGE_PREFIX
+from klncc._data.formula.tokens import Token, quote, tokenise, write
 from klncc.errors import DataError
 
 MAX_DEPTH = 100
 
-_NAME = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f]*"
-_TOKEN = re.compile(
-    rf"""\s*(?:
-        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?
-      | (?P<name>{_NAME}(?:::{_NAME})?)
-      | `(?P<quoted>(?:[^`\\]|\\.)+)`
-      | (?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-      | (?P<symbol>%in%|%%|\*\*|[<>=!]=|[-+*/^:~<>=!&|(),\[\]])
-    )""",
-    re.VERBOSE | re.DOTALL,
-)
-_CONSTANTS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NA": math.nan}
-_CONSTANTS |= {"Inf": math.inf, "np.inf": math.inf, "np.nan": math.nan}
+# R's operators, from the loosest to the tightest. A prefix `~` is NumPy's negation.
+_COMPARISON = 5
+_INFIX = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, "%%": 8, ":": 9}
+_INFIX |= {"^": 11, **dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), _COMPARISON)}
+_PREFIX = {"!": 4, "+": 10, "-": 10, "~": 10}
+SYMBOLS = frozenset({*_INFIX, *_PREFIX, "(", "."})
+
 # T and F are columns, as time often is, except as the value of an argument that takes no column.
-_SWITCHES = frozenset({"center", "include.lowest", "intercept", "na.rm", "raw", "right", "scale"})
-# Python's nearest operator. `@` and `//` stand in for %in% and the range operator.
-_OPERATORS = {"^": "**", "&": "and", "|": "or", "!": "not", "%in%": "@", "%%": "%", ":": "//"}
-# These share one level in Python, but not in R.
-_BINDING = {ast.Mult: 0, ast.Div: 0, ast.MatMult: 1, ast.Mod: 1, ast.FloorDiv: 2}
-_SPACED = frozenset({"+", "-", "*", "<", ">", "<=", ">=", "==", "!=", "&", "|", "%in%"})
+_SWITCHES = {"center", "include.lowest", "intercept", "na.rm", "raw", "right", "scale"}
+_SWITCHES |= {"drop", "lex.order"}
+_END = Token("symbol", "")
 
 
-class Token(NamedTuple):
-    kind: str  # name, constant or symbol
-    text: str  # as it is written back
-    value: Any = None
+@dataclass(frozen=True)
+class _Spanned:
+    span: tuple[int, int] = field(default=(0, 0), compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Name(_Spanned):
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant(_Spanned):
+    value: Any
+
+
+@dataclass(frozen=True)
+class Call(_Spanned):
+    """As in R, an operator is a call of its symbol, and so are a bracket and the dot."""
+
+    function: str
+    arguments: tuple[Node, ...] = ()
+    options: tuple[tuple[str, Node], ...] = ()  # the named arguments
+
+
+Node: TypeAlias = Name | Constant | Call
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A variable or a call. Equal `text` means the same expression."""
+    """A variable or a call."""
 
     text: str
-    tree: ast.expr = field(compare=False, repr=False)
-    names: tuple[str, ...] = field(compare=False)  # the columns that it reads
+    tree: Node = field(compare=False, repr=False)
+    names: tuple[str, ...]  # the columns that it reads
 
     @property
     def label(self) -> str:
         """The text, but a plain column goes without backticks."""
-        return self.tree.id if isinstance(self.tree, ast.Name) else self.text
+        return self.tree.name if isinstance(self.tree, Name) else self.text
 
+    @property
+    def pi_is_number(self) -> bool:
+        return "pi" not in self.names and "pi" in names_in(self.tree)
 
-def tokenise(text: str) -> list[Token]:
-    tokens, position, end = [], 0, len(text.rstrip())
-    while position < end:
-        match = _TOKEN.match(text, position)
-        if match is None:
-            raise DataError(
-                f"Cannot read the formula from {text[position:].strip()[:30]!r} on. Put a column "
-                "name with unusual characters in `backticks`. If it is an operator that formulas "
-                "lack, compute the values as a column."
-            )
-        kind = str(match.lastgroup)
-        tokens.append(_token(kind, match[kind]))
-        position = match.end()
-    return tokens
+    def with_pi_as_number(self) -> Expression:
+        return replace(self, names=tuple(name for name in self.names if name != "pi"))
 
 
 def column_expression(name: str) -> Expression:
-    return Expression(_quote(name), ast.Name(name), (name,))
+    return Expression(quote(name), Name(name), (name,))
 
 
 @lru_cache(maxsize=1024)
 def parse_expression(text: str) -> Expression:
-    return expression_of(tokenise(text))
+    tokens = tokenise(text)
+    return expression_of(parse(tokens), tokens)
 
 
-def expression_of(tokens: Sequence[Token]) -> Expression:
-    text = write(tokens)
-    # Placeholders let through what Python would not: dotted names, keywords and R's numbers.
-    source = " ".join(
-        _OPERATORS.get(t.text, t.text) if t.kind == "symbol" else f"_{k}"
-        for k, t in enumerate(tokens)
-    )
-    names: list[str] = []
-    try:
-        tree = _restore(ast.parse(source, mode="eval").body, tokens, names, 0)
-    except (RecursionError, MemoryError) as error:
-        raise DataError(
-            f"{text[:40]}... nests more than {MAX_DEPTH} operations. Compute it as a column."
-        ) from error
-    except SyntaxError as error:
-        raise DataError(
-            f"Cannot read {text[:200]!r} in the formula. Check its brackets and operators, and "
-            "put a column name that has spaces in `backticks`."
-        ) from error
-    return Expression(text, tree, tuple(dict.fromkeys(names)))
+def parse(tokens: Sequence[Token]) -> Node:
+    parser = _Parser(tokens)
+    tree = parser.expression(0)
+    parser.expect(_END.text)
+    return tree
 
 
-def function_of(tree: ast.expr) -> str | None:
-    return tree.func.id if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else None
+def expression_of(node: Node, tokens: Sequence[Token]) -> Expression:
+    """A part of the tree that was parsed from `tokens`, as an expression by itself."""
+    text = text_of(node, tokens)
+    tree = _without_brackets(node, text, 0)
+    return Expression(text, tree, names_in(tree))
 
 
-def closing(tokens: Sequence[Token], start: int) -> int:
-    """The position of the bracket that closes the one at `start`."""
-    depth = 0
-    for k in range(start, len(tokens)):
-        depth += (tokens[k].text in ("(", "[")) - (tokens[k].text in (")", "]"))
-        if not depth:
-            return k
-    raise DataError(f"A bracket is not closed in {write(tokens)[:200]!r}.")
+def text_of(node: Node, tokens: Sequence[Token]) -> str:
+    return write(tokens[slice(*node.span)])
 
 
-def split(tokens: Sequence[Token], symbol: str) -> list[Sequence[Token]]:
-    """Split at each symbol that is outside all brackets."""
-    parts, start, k = [], 0, 0
-    while k < len(tokens):
-        if tokens[k].text in ("(", "["):
-            k = closing(tokens, k)
-        elif tokens[k].text == symbol:
-            parts.append(tokens[start:k])
-            start = k + 1
-        k += 1
-    return [*parts, tokens[start:]]
+def function_of(tree: Node) -> str | None:
+    return tree.function if isinstance(tree, Call) and tree.function not in SYMBOLS else None
 
 
-def call_of(tokens: Sequence[Token]) -> tuple[str, list[Sequence[Token]]] | None:
-    """The function and the arguments, if the tokens are exactly one call."""
-    is_call = len(tokens) > 2 and tokens[0].kind == "name" and tokens[1].text == "("
-    if not is_call or closing(tokens, 1) != len(tokens) - 1:
-        return None
-    return tokens[0].value, split(tokens[2:-1], ",")
+def walk(node: Node, skip: Container[str] = ()) -> Iterator[Node]:
+    """The node and all below it, apart from what is inside calls of the functions `skip`."""
+    yield node
+    if isinstance(node, Call) and node.function not in skip:
+        for child in (*node.arguments, *(value for _, value in node.options)):
+            yield from walk(child, skip)
 
 
-def write(tokens: Sequence[Token]) -> str:
-    """The tokens with uniform spacing, so that names do not depend on how they were typed."""
-    pieces, after_operand = [], False
-    for token in tokens:
-        if token.text in _SPACED and after_operand:
-            pieces.append(f" {token.text} ")
-        elif token.kind != "symbol" and after_operand:
-            pieces.append(f" {token.text}")
-        else:
-            pieces.append(", " if token.text == "," else token.text)
-        after_operand = token.kind != "symbol" or token.text in (")", "]")
-    return "".join(pieces)
+def names_in(tree: Node, skip: Container[str] = ()) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(node.name for node in walk(tree, skip) if isinstance(node, Name)))
 
 
-def _token(kind: str, text: str) -> Token:
-    if kind == "number":
-        whole = text.isdigit() and len(text) < 20 and int(text) < 2**63
-        return Token("constant", text, int(text) if whole else float(text))
-    if kind == "string":
-        return Token("constant", text, _unescape(text[1:-1]))
-    if kind == "symbol":
-        return Token("symbol", "^" if text == "**" else text)
-    if kind == "quoted":
-        return Token("name", _quote(_unescape(text)), _unescape(text))
-    text = PACKAGE_PREFIX.sub("", text)
-    if text in _CONSTANTS:
-        return Token("constant", text, _CONSTANTS[text])
-    return Token("symbol", ".") if text == "." else Token("name", text, text)
+class _Parser:
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self.tokens = [*tokens, _END, _END]
+        self.position = self.depth = 0
+
+    def expression(self, floor: int) -> Node:
+        """An operand, with every operator after it that binds more tightly than `floor`."""
+        self.depth += 1
+        if self.depth > 2 * MAX_DEPTH + 2:  # an operation and its bracket are one level
+            raise _too_deep(write(self.tokens))
+        start, left, previous = self.position, self._operand(), ""
+        while (level := _INFIX.get(symbol := self._next().text, 0)) > floor:
+            if level == _INFIX.get(previous) == _COMPARISON:
+                self._fail("For a range, write a < x & x < b.")
+            self.position += 1
+            right = self.expression(level - (symbol == "^"))  # powers group from the right
+            # A long list of alternatives is one call, so it does not count as nested.
+            joins = symbol == previous and symbol in ("&", "|")
+            operands = left.arguments if joins and isinstance(left, Call) else (left,)
+            left, previous = Call(symbol, (*operands, right), span=(start, self.position)), symbol
+        self.depth -= 1
+        return left
+
+    def expect(self, symbol: str) -> None:
+        if self._next() is _END and symbol:
+            raise DataError(f"A bracket is not closed in {write(self.tokens)[:200]!r}.")
+        if not self._accept(symbol):
+            self._fail()
+
+    def _operand(self) -> Node:
+        start, token = self.position, self._next()
+        if token.kind == "symbol" and token.text not in (*_PREFIX, "(", "[", "."):
+            self._fail()
+        self.position += 1
+        node: Node
+        if token.kind == "constant":
+            node = Constant(token.value)
+        elif token.kind == "name":
+            node = self._call(token.text, ")") if self._accept("(") else Name(token.value)
+        elif token.text in _PREFIX:
+            negates = token.text == "~"
+            node = Call("!" if negates else token.text, (self.expression(_PREFIX[token.text]),))
+        elif token.text == ".":
+            node = Call(".")
+        else:  # a bracket, or else a list or tuple of Python's
+            node = self._call("c", ")" if token.text == "(" else "]")
+            is_one = len(node.arguments) == 1 and self.tokens[self.position - 2].text != ","
+            if token.text == "(" and is_one and not node.options:
+                node = Call("(", node.arguments)
+        return replace(node, span=(start, self.position))
+
+    def _call(self, function: str, closing: str) -> Call:
+        arguments, options = [], []
+        while self._next().text not in (closing, _END.text):
+            name = self._next()
+            if name.kind == "name" and self.tokens[self.position + 1].text == "=":
+                self.position += 2
+                value = self.expression(0)
+                if name.text in _SWITCHES and isinstance(value, Name) and value.name in ("T", "F"):
+                    value = Constant(value.name == "T")
+                options.append((name.text, value))
+            else:
+                arguments.append(self.expression(0))
+            if not self._accept(","):
+                break
+        self.expect(closing)
+        return Call(function, tuple(arguments), tuple(options))
+
+    def _next(self) -> Token:
+        return self.tokens[self.position]
+
+    def _accept(self, symbol: str) -> bool:
+        found = self._next().text == symbol
+        self.position += found
+        return found
+
+    def _fail(self, advice: str = "") -> NoReturn:
+        near = write(self.tokens[max(self.position - 4, 0) : self.position + 3])
+        advice = advice or (
+            "Check its brackets and operators, and put a column name that has spaces in "
+            "`backticks`."
+        )
+        raise DataError(f"Cannot read the formula near {near[:200]!r}. {advice}")
 
 
-def _unescape(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
-
-
-def _quote(name: str) -> str:
-    if re.fullmatch(_NAME, name) and name not in _CONSTANTS and name != ".":
-        return name
-    return "`" + re.sub(r"([`\\])", r"\\\1", name) + "`"
-
-
-def _restore(node: ast.expr, tokens: Sequence[Token], names: list[str], depth: int) -> ast.expr:
-    """Put names and constants back, and let only the syntax of plain expressions through."""
+def _without_brackets(node: Node, text: str, depth: int) -> Node:
+    """The shape of the tree already says what the brackets did."""
     if depth > MAX_DEPTH:
-        raise RecursionError
-
-    def visit(child: ast.expr) -> ast.expr:
-        return _restore(child, tokens, names, depth + 1)
-
-    def word(placeholder: str) -> str:
-        return tokens[int(placeholder[1:])].text
-
-    def option(keyword: ast.keyword) -> ast.keyword:
-        name, value = word(str(keyword.arg)), keyword.value
-        if name in _SWITCHES and isinstance(value, ast.Name) and word(value.id) in ("T", "F"):
-            return ast.keyword(name, ast.Constant(word(value.id) == "T"))
-        return ast.keyword(name, visit(value))
-
-    match node:
-        case ast.Name(placeholder):
-            token = tokens[int(placeholder[1:])]
-            if token.kind == "constant":
-                return ast.Constant(token.value)
-            names.append(token.value)
-            return ast.Name(token.value)
-        case ast.Call(ast.Name(function), arguments, keywords) if all(k.arg for k in keywords):
-            options = [*map(option, keywords)]
-            return ast.Call(ast.Name(word(function)), [*map(visit, arguments)], options)
-        case ast.BinOp():
-            node = _regroup(node)
-            return ast.BinOp(visit(node.left), node.op, visit(node.right))
-        case ast.UnaryOp(operator, operand):
-            return ast.UnaryOp(operator, visit(operand))
-        case ast.BoolOp(operator, operands):
-            return ast.BoolOp(operator, [*map(visit, operands)])
-        case ast.Compare(left, [operator], [right]):
-            return ast.Compare(visit(left), [operator], [visit(right)])
-        case ast.List(items) | ast.Tuple(items):
-            return ast.Call(ast.Name("c"), [*map(visit, items)], [])
-    raise SyntaxError
-
-
-def _regroup(node: ast.BinOp) -> ast.BinOp:
-    """Regroup `a * b %in% c`, which Python reads from the left, by R's precedence."""
-    left, binding = node.left, _BINDING.get(type(node.op))
-    # A left side in brackets starts after its parent does.
-    if not isinstance(left, ast.BinOp) or binding is None or left.col_offset != node.col_offset:
+        raise _too_deep(text)
+    if not isinstance(node, Call):
         return node
-    left = _regroup(left)
-    if _BINDING.get(type(left.op), binding) >= binding:
-        return node
-    inner = ast.BinOp(left.right, node.op, node.right, col_offset=left.right.col_offset)
-    return ast.BinOp(left.left, left.op, inner, col_offset=node.col_offset)
+    if node.function in (".", "~"):
+        raise DataError(
+            f"Cannot read {text[:200]!r}: {node.function} cannot be part of a variable."
+        )
+    if node.function == "(":
+        return _without_brackets(node.arguments[0], text, depth)
+    return Call(
+        node.function,
+        tuple(_without_brackets(child, text, depth + 1) for child in node.arguments),
+        tuple((name, _without_brackets(child, text, depth + 1)) for name, child in node.options),
+    )
+
+
+def _too_deep(text: str) -> DataError:
+    return DataError(
+        f"{text[:40]}... nests more than {MAX_DEPTH} operations. Compute it as a column."
+    )

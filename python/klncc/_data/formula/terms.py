@@ -52,6 +52,7 @@ def code_terms(
     terms: Sequence[tuple[Expression, ...]],
     learned: Mapping[Expression, tuple[Variable, Column]],
     rows: Rows,
+    strata_terms: Sequence[tuple[Expression, ...]] = (),
 ) -> tuple[tuple[Term, ...], dict[Expression, Column]]:
     """Settle each term's coding on the complete rows, and return the variables' values there."""
     variables, values = {}, {}
@@ -59,6 +60,9 @@ def code_terms(
         variables[expression], values[expression] = as_covariate(variable, column.take(rows.kept))
     coded = []
     earlier: defaultdict[Expression, list[set[Expression]]] = defaultdict(list)
+    for term in strata_terms:
+        for expression in term:
+            earlier[expression].append(set(term))
     for term in terms:
         full = (
             variables[e].kind in ("factor", "logical") and _is_new(term, e, earlier) for e in term

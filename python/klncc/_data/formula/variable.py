@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from klncc._data.column import Column, Mask, holds_numbers_as_text, listing, not_numbers
-from klncc._data.formula.functions import FUNCTIONS, TRANSFORMS
+from klncc._data.formula.factors import MAX_LEVELS
+from klncc._data.formula.functions import TRANSFORMS, find_function, parameter
 from klncc._data.formula.memory import Memory, State
-from klncc._data.formula.operators import Value, apply_operator
-from klncc._data.formula.syntax import Expression, function_of
+from klncc._data.formula.operators import Value, apply_operator, texts_among
+from klncc._data.formula.syntax import SYMBOLS, Constant, Expression, Name, Node, function_of, walk
 from klncc._data.frame import Frame
-from klncc._data.labels import (
-    check_spelling,
-    factorise,
-    level_text,
-    plain_level,
-    refuse_missing_as_text,
-)
+from klncc._data.labels import check_spelling, factorise, level_text, plain_level
 from klncc.errors import DataError
 
-MAX_LEVELS = 1000
+Kind: TypeAlias = Literal["number", "logical", "factor", "basis"]
 
 _signature = lru_cache(inspect.signature)
 
@@ -36,7 +31,7 @@ class Variable:
 
     expression: Expression
     state: State = ()
-    kind: str = "number"  # number, logical, factor or basis
+    kind: Kind = "number"
     levels: tuple[Any, ...] = ()  # of a factor, the reference first
     width: int = 1  # of a basis
 
@@ -64,20 +59,33 @@ class Variable:
     def _training_codes(self, column: Column) -> Column:
         codes, found = factorise(column, self.label)
         place = {level_text(level): k for k, level in enumerate(self.levels)}
-        if unseen := [level for level in found if level_text(level) not in place]:
+        texts = texts_among(found, self.levels)
+        if unseen := [level for level, t in zip(found, texts, strict=True) if t not in place]:
             raise DataError(
                 f"{self.label!r} has the level {listing(unseen)}, which the model never saw. It "
                 f"knows {listing(self.levels, 12)}. Recode those rows, or leave them out."
             )
-        recode = np.array([*(place[level_text(level)] for level in found), -1])
+        recode = np.array([*(place[text] for text in texts), -1])
         return Column(recode[codes], column.missing, self.levels)
 
 
 def learn(expression: Expression, frame: Frame, present: Mask | None) -> tuple[Variable, Column]:
     """Evaluate an expression on training data, of which the `present` rows count."""
-    memory = Memory(None, present)
+    memory, expression = Memory(None, present), settle_pi(expression, frame)
     column = _evaluate(expression, frame, memory)
     return Variable(expression, tuple(memory.learned)), column
+
+
+def settle_pi(expression: Expression, frame: Frame) -> Expression:
+    """As in R, `pi` is the number unless the training data has a column of that name."""
+    if "pi" not in expression.names or len(expression.names) == 1 or "pi" in frame.names:
+        return expression
+    if (column := frame.find("pi")) is not None:
+        raise DataError(
+            f"In {expression.text}, pi could be the number or the column "
+            f"{frame.names[column]!r}. Write base::pi for the number, or the column's exact name."
+        )
+    return expression.with_pi_as_number()
 
 
 def as_covariate(variable: Variable, column: Column) -> tuple[Variable, Column]:
@@ -88,8 +96,20 @@ def as_covariate(variable: Variable, column: Column) -> tuple[Variable, Column]:
         return replace(variable, kind="logical") if column.is_logical else variable, column
     codes, levels = factorise(column, variable.label)
     _check_factor(variable, Column(codes, None, levels, column.categorical))
+    if _chooses_reference(variable.expression.tree) and levels[0] != column.levels[0]:
+        raise DataError(
+            f"No complete row has the reference level {column.levels[0]!r} of "
+            f"{variable.label!r}. Choose one of {listing(levels)}."
+        )
     levels = tuple(map(plain_level, levels))
     return replace(variable, kind="factor", levels=levels), Column(codes, None, levels)
+
+
+def _chooses_reference(tree: Node) -> bool:
+    calls = [function_of(node) for node in walk(tree)]
+    return calls[0] == "relevel" or (
+        calls[0] == "C" and ("Treatment" in calls or "contr.treatment" in calls)
+    )
 
 
 def _check_factor(variable: Variable, column: Column) -> None:
@@ -105,56 +125,35 @@ def _check_factor(variable: Variable, column: Column) -> None:
             "out, make it numbers, merge its levels, or use strata()."
         )
     check_spelling(levels, what, declared=column.categorical)
-    if not column.categorical:
-        refuse_missing_as_text(levels, what)
 
 
 def _evaluate(expression: Expression, frame: Frame, memory: Memory) -> Column:
-    if isinstance(expression.tree, ast.Name):
-        return frame.column(expression.tree.id)
+    if isinstance(expression.tree, Name):
+        return frame.column(expression.tree.name)
+
+    def interpret(node: Node) -> Value:
+        if isinstance(node, Constant):
+            return node.value
+        if isinstance(node, Name):
+            return frame.column(node.name) if node.name in expression.names else math.pi
+        if node.function in SYMBOLS:
+            return apply_operator(node.function, *map(interpret, node.arguments))
+        function = find_function(node.function)
+        # A saved state lists what the named arguments learned before what the others did.
+        options = {parameter(name): interpret(value) for name, value in node.options}
+        arguments = [memory] * (node.function in TRANSFORMS) + [*map(interpret, node.arguments)]
+        try:
+            _signature(function).bind(*arguments, **options)
+        except TypeError as error:
+            raise DataError(f"{node.function}() was given the wrong arguments ({error}).") from None
+        return function(*arguments, **options)
+
     try:
         # What is not finite is reported later, and only for the rows that are used.
         with np.errstate(all="ignore"):
-            value = _interpret(expression.tree, frame, memory)
+            value = interpret(expression.tree)
         if not isinstance(value, Column):
             raise DataError("it does not depend on the data.")
     except DataError as error:
         raise DataError(f"Cannot compute {expression.text}: {error}") from None
     return value
-
-
-def _interpret(node: ast.expr, frame: Frame, memory: Memory) -> Value:
-    def each(*nodes: ast.expr) -> list[Value]:
-        return [_interpret(child, frame, memory) for child in nodes]
-
-    match node:
-        case ast.Constant(value):
-            return value
-        case ast.Name(name):
-            return frame.column(name)
-        case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
-            return apply_operator(type(operator), *each(left, right))
-        case ast.UnaryOp(operator, operand):
-            return apply_operator(type(operator), *each(operand))
-        case ast.BoolOp(operator, operands):
-            return apply_operator(type(operator), *each(*operands))
-        case ast.Call(ast.Name(name), arguments, keywords) if (
-            name in FUNCTIONS or name in TRANSFORMS
-        ):
-            options = {str(k.arg).replace(".", "_").lower(): each(k.value)[0] for k in keywords}
-            return _call(name, each(*arguments), options, memory)
-    raise DataError(
-        f"formulas have no function {function_of(node)}(). Compute the values as a column of the "
-        "data, and name that column."
-    )
-
-
-def _call(name: str, arguments: list[Value], options: dict[str, Value], memory: Memory) -> Value:
-    function = FUNCTIONS.get(name) or TRANSFORMS[name]
-    if name in TRANSFORMS:
-        arguments = [memory, *arguments]
-    try:
-        _signature(function).bind(*arguments, **options)
-    except TypeError as error:
-        raise DataError(f"{name}() was given the wrong arguments ({error}).") from None
-    return function(*arguments, **options)
