@@ -119,7 +119,7 @@ def read_formula(
     covariates = {e: learn(e, frame, present) for e in dict.fromkeys(chain(*terms))}
     gaps = {e.label: c.missing for e, (_, c) in covariates.items() if c.missing is not None}
     fields = study.complete(gaps, missing)
-    coded, values = code_terms(terms, covariates, fields["rows"])
+    coded, values = code_terms(terms, covariates, fields["rows"], parsed.strata_terms)
     x = build_matrix(coded, values, fields["rows"])
     coding = Coding(
         column_names(coded),
