@@ -20,6 +20,7 @@ TERMS = [
     "bs(age, df = 5)",
     "ns(karno, 2) * factor(trt)",
     "karno + offset(log(age)) + strata(trt, prior)",
+    "interaction(trt, prior) + round(age / 10, 1) + sin(2 * pi * karno / 100)",
 ]
 
 
@@ -37,6 +38,26 @@ def test_coefficients_and_new_predictions(r, terms):
     model.matrix(fit, frame) %*% coef(fit) + if (is.null(offset)) 0 else offset
     """
     agree("formulas: new data", fit.predict(data[is_new]), r.array(code, new=data[is_new]))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "karno:strata(trt)",
+        "karno * strata(celltype)",
+        "celltype * strata(trt)",
+        "celltype:strata(trt) + strata(trt)",
+        "strata(celltype) / factor(trt)",
+        "age + karno * strata(trt, prior)",
+        "karno:strata(trt) + strata(prior)",
+        "ns(karno, 2) * strata(age > 60)",
+    ],
+)
+def test_effects_within_strata(r, terms):
+    data = shuffled(r.frame("veteran"))
+    fit = fit_both(r, data, f"Surv(time, status) ~ {terms}", "efron").fit()
+    agree_with_fit(r, fit, "formulas")
+    agree("formulas: new data", fit.predict(data[:9]), r.array("fit$x %*% coef(fit)")[:9])
 
 
 @pytest.mark.parametrize("name", ["infert", "infert offset", "logan"])
