@@ -34,6 +34,7 @@ lint: install $(VENV)/lint.group
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	PYTHONPATH=python "$(BIN)/lint-imports" --no-cache
 	"$(BIN)/clang-format" --dry-run --Werror $(CPP_FILES)
 
 format: $(VENV)/lint.group

@@ -265,3 +265,12 @@ def test_a_glmnets_names_may_have_brackets(r):
     fit = r.run("""x <- with(infert, cbind(`time(years)` = age, `log(parity)` = log(parity)))
                    glmnet::glmnet(x, infert$case, "binomial", lambda = 0.001)""")
     assert list(klncc.r.external(fit).coef) == ["time(years)", "log(parity)"]
+
+
+def test_coefficients_are_not_read_against_a_level_that_r_never_saw(coxph):
+    lender = klncc.r.external(coxph("factor(stage)", "subset(a, stage > 1)"))
+    formula = "Surv(edrel, rel) ~ C(stage)"
+    with pytest.raises(DataError, match="never saw '1'"):
+        klncc.CoxModel.from_formula(formula, WILMS).fit(external=lender, eta=1)
+    fit = klncc.CoxModel.from_formula(formula, ROWS).fit(external=lender, eta=np.inf)
+    assert_allclose(fit.coef, list(lender.coef.values()))

@@ -72,7 +72,9 @@ def test_r_agrees(kind):
 
 def test_r_gives_the_published_values_whatever_the_fit_holds():
     fit = matched().fit(external=PUBLISHED, eta=1)
-    wrong = replace(fit, _solution=fit._solution._replace(coef=fit._solution.coef + 0.25))
+    right = fit._estimate
+    found = right.found._replace(coef=right.found.coef + 0.25)
+    wrong = replace(fit, _estimate=type(right)(right.call, right.setting, found))
     table = klncc.r.verify(wrong)
     np.testing.assert_allclose(table["R"], [1.52044136, 0.83596986], atol=1e-7)
     np.testing.assert_allclose(table["difference"], 0.25, atol=1e-7)

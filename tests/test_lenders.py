@@ -225,15 +225,21 @@ def test_a_zero_that_the_lasso_chose_is_lent():
 YOUNG = EARLIER[EARLIER["age"] < 40]
 
 
+# LATER's own scaling, written out so that typed-in coefficients can refer to it.
+SCALED = f"scale(age, {float(LATER['age'].mean())!r}, {float(LATER['age'].std())!r})"
+
+
 def rescaled(lender):
     """A fit of scale(age) + instit on YOUNG, as it would be with LATER's scale."""
     unit = np.array([LATER["age"].std() / YOUNG["age"].std(), 1])
-    return klncc.External(lender.coef * unit, lender.cov * np.outer(unit, unit))
+    coef = (lender.coef * unit).rename({"scale(age)": SCALED})
+    return klncc.External(coef, lender.cov.to_numpy() * np.outer(unit, unit))
 
 
 def test_a_fit_keeps_its_coding_and_covariance_as_an_external():
     lender, model = cox("scale(age) + instit", YOUNG).fit(), cox("scale(age) + instit + histol")
-    expected = model.fit(external=rescaled(lender), eta=2, cov_type="exchangeable")
+    written_out = cox(f"{SCALED} + instit + histol")
+    expected = written_out.fit(external=rescaled(lender), eta=2, cov_type="exchangeable")
     for given in (lender, lender.as_external(absent="adjust")):
         fit = model.fit(external=given, eta=2, cov_type="exchangeable")
         close(fit.coef, expected.coef)
@@ -245,7 +251,24 @@ def test_a_fit_keeps_its_coding_and_covariance_as_an_external():
 @pytest.mark.parametrize("more", ["scale(age):instit", "I(age^2)"])
 def test_a_recoded_fit_lacks_the_terms_that_it_never_had(more):
     lender, model = cox("scale(age) + instit", YOUNG).fit(), cox(f"scale(age) + instit + {more}")
-    close(borrowed(model, lender).coef, borrowed(model, rescaled(lender)).coef)
+    written_out = cox(f"scale(age) + instit + {more}".replace("scale(age)", SCALED))
+    close(borrowed(model, lender).coef, borrowed(written_out, rescaled(lender)).coef)
+
+
+@pytest.mark.parametrize(
+    "term", ["poly(age, 2)", "scale(age)", "ns(age, 2)", "bs(age, knots=40)", "center(age):stage"]
+)
+def test_a_typed_in_coefficient_of_a_learned_basis_is_refused(term):
+    with pytest.raises(klncc.DataError, match="centre, scale or knots from this model's data"):
+        borrowed(cox(term), klncc.External(cox(term, EARLIER).fit().coef))
+
+
+@pytest.mark.parametrize(
+    "term", ["poly(age, 2, raw=TRUE)", "center(age)", "ns(age, knots=40, Boundary.knots=c(0, 99))"]
+)
+def test_a_typed_in_coefficient_that_no_data_can_change_is_lent(term):
+    lender = cox(term, EARLIER).fit()
+    close(borrowed(cox(term), klncc.External(lender.coef)).coef, borrowed(cox(term), lender).coef)
 
 
 def test_a_level_that_only_a_source_has_does_not_recode_a_fit():

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
+import klncc
 from klncc import _core
 from klncc.datasets import simulate_cohort
 from klncc.errors import DataError, DataWarning
@@ -326,3 +327,25 @@ def test_wholly_empty_rows_are_dropped_and_counted(kind):
         sample(kind(columns | {"age": [50, 51, 52, 53, 54]}))
     with pytest.raises(DataError, match="Every row"):
         sample(kind({"time": [np.nan], "event": [np.nan]}))
+
+
+@pytest.mark.parametrize("prefix", ["", "ncc_"])
+@pytest.mark.parametrize("design", [{}, {"match": "study", "case_fraction": 0.5}], ids=str)
+def test_a_dot_leaves_out_the_added_columns_and_the_cohorts_outcome(prefix, design):
+    cohort = klncc.datasets.load_wilms()[["edrel", "rel", "age", "study", "in.subcohort"]]
+    drawn = klncc.sample_ncc(
+        cohort, time="edrel", event="rel", controls=2, seed=1, prefix=prefix, **design
+    )
+    drawn = pd.DataFrame(drawn.sample(frac=1, random_state=0).to_dict("list"))
+
+    def columns(terms, table=drawn):
+        formula = f"{prefix}case ~ {terms} + strata({prefix}set)"
+        return klncc.ConditionalLogit.from_formula(formula, table).columns
+
+    assert columns(".") == ["age", "study", "in.subcohort"]
+    assert columns(". - study + edrel") == ["age", "in.subcohort", "edrel"]
+    with pytest.raises(klncc.DataError, match=r"'rel', 'treated'.* may take in"):
+        columns(".", drawn.assign(treated=drawn.rel | (drawn.age > 50)))
+    with pytest.raises(klncc.DataError, match="Write - rel"):
+        columns(".", drawn.drop(columns="edrel"))
+    assert columns(". - rel", drawn.drop(columns="edrel")) == ["age", "study", "in.subcohort"]

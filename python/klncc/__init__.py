@@ -5,19 +5,18 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from klncc import datasets
-from klncc._tuning.stability import Stability
+from klncc._version import __version__ as __version__
 from klncc.errors import ConvergenceWarning, DataError, DataWarning
 from klncc.lenders import External, Sources
 from klncc.models import ConditionalLogit, CoxModel
-from klncc.multitask import MultiTask, MultiTaskFit
+from klncc.multitask import MultiTask
 from klncc.results.cross_validation import CrossValidation
 from klncc.results.external_check import ExternalCheck
-from klncc.results.fit import Fit
+from klncc.results.fit import Fit, load
 from klncc.results.path import Path
+from klncc.results.stability import Stability
+from klncc.results.tasks import MultiTaskFit
 from klncc.sampling import sample_ncc
-from klncc.saving import load
-
-__version__ = "0.1.0"
 
 __all__ = [
     "ConditionalLogit",

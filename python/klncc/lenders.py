@@ -5,27 +5,32 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from klncc._data import settings
+from klncc._borrowing import METHODS
+from klncc._borrowing.binding import BoundExternal, bind_coefficients, bind_score
+from klncc._borrowing.lacking import Absent
+from klncc._borrowing.sources import Weighting
+from klncc._data import Coding, Provenance, settings
 from klncc._data.lender import read_coefficients, read_covariance, read_covers, read_ratios
+from klncc._data.reference import refuse_unseen_references
+from klncc._design.overlap import Seen
+from klncc._design.study import Observed
+from klncc._storage import fields_of, stored
+from klncc._types import ColumnLike
 from klncc.errors import DataError
 
-if TYPE_CHECKING:
-    from klncc._data import Coding
-    from klncc._engine.fingerprint import Fingerprint
-    from klncc.models import Model
-
-Absent: TypeAlias = Literal["auto", "adjust", "zero"]
 Method: TypeAlias = Literal["kl", "l2", "mahalanobis"]
-_ABSENT_RULES: tuple[Absent, ...] = ("auto", "adjust", "zero")
-_METHODS: tuple[Method, ...] = ("kl", "l2", "mahalanobis")
+Named: TypeAlias = "Mapping[str, float] | pd.Series[float]"
 
 
+@stored("external")
 @dataclass(frozen=True, eq=False, repr=False)
 class External:
     """A model fitted elsewhere, given by its coefficients or by its risk score for each row.
@@ -40,32 +45,40 @@ class External:
     score
         In place of ``coef``: a risk score on the log scale for each of the target's rows.
     covers
-        The target's columns that ``score`` is built on, or ``"all"``.
+        Required with ``score``: the target's columns, terms or variables that it is built on, or
+        ``"all"``.
     absent
         How to treat the columns that this model lacks. ``"adjust"`` reads it as a reduced model,
-        ``"zero"`` pulls them towards no effect, and ``"auto"`` adjusts unless the fit is
-        penalised and has fewer than five events per column.
+        ``"zero"`` pulls them towards no effect, and ``"auto"`` adjusts. In a penalised fit
+        with fewer than five events per column, ``"auto"`` adjusts only the unpenalised columns.
     method
         ``"kl"`` pulls the fit's probabilities towards this model's. ``"l2"`` and
         ``"mahalanobis"`` pull its coefficients; the latter weighs them by ``cov``.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> klncc.External({"age": 0.01, "C(stage)[T.2]": 0.7})
+    <External: 2 coefficients, method='kl', absent='auto'>
     """
 
-    coef: Any = None
-    cov: Any = None
-    score: Any = None
-    covers: Any = None
+    coef: Named | None = None
+    cov: pd.DataFrame | ArrayLike | None = None
+    score: ColumnLike | None = None
+    covers: str | Sequence[str] | None = None
     absent: Absent = "auto"
     method: Method = "kl"
 
     def __post_init__(self) -> None:
-        settings.choice(self.absent, "absent", _ABSENT_RULES)
-        settings.choice(self.method, "method", _METHODS)
+        settings.choice(self.absent, "absent", get_args(Absent))
+        way = METHODS[settings.choice(self.method, "method", list(METHODS))]
         if (self.coef is None) == (self.score is None):
             raise DataError("Give an external model either coef or score, and not both.")
-        if self.method == "mahalanobis" and self.cov is None:
-            raise DataError('method="mahalanobis" needs the external covariance, cov.')
+        if way.needs_cov and self.cov is None:
+            raise DataError(f'method="{self.method}" needs the external covariance, cov.')
+        checked: dict[str, Any]
         if self.coef is None:
-            if self.method != "kl" or self.cov is not None:
+            if way.needs_coefficients or self.cov is not None:
                 raise DataError('A score has no coefficients, so it takes method="kl" and no cov.')
             checked = {"score": copy.deepcopy(self.score), "covers": read_covers(self.covers)}
         elif self.covers is not None:
@@ -79,9 +92,9 @@ class External:
     @classmethod
     def from_ratios(
         cls,
-        ratios: Any,
-        lower: Any = None,
-        upper: Any = None,
+        ratios: Named | Mapping[str, Sequence[float]] | pd.DataFrame,
+        lower: Named | None = None,
+        upper: Named | None = None,
         *,
         level: float = 0.95,
         absent: Absent = "auto",
@@ -89,9 +102,28 @@ class External:
     ) -> External:
         """A model as a paper prints it: odds or hazard ratios, with their confidence limits.
 
-        ``ratios`` maps each name to a ratio or to ``(ratio, lower, upper)``, or is a DataFrame
-        with those three columns. The limits may instead be given by name in ``lower`` and
-        ``upper``. Papers give no correlations, so the covariance is diagonal.
+        Parameters
+        ----------
+        ratios
+            ``{name: ratio}``, ``{name: (ratio, lower, upper)}``, or a DataFrame with those three
+            columns. A reference level has the ratio 1 and no limits.
+        lower, upper
+            The limits by name, if ``ratios`` has none.
+        level
+            The confidence level of the limits.
+        absent, method
+            As for the class.
+
+        Returns
+        -------
+        External
+            Papers give no correlations, so its covariance is diagonal.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> round(klncc.External.from_ratios({"smoker": (2.0, 1.6, 2.5)}).coef["smoker"], 3)
+        0.693
         """
         names, values = read_ratios(ratios, lower, upper)
         logs = np.log(values)
@@ -102,19 +134,41 @@ class External:
             cov = np.diag(((logs[:, 2] - logs[:, 1]) / width) ** 2)
         return cls(dict(zip(names, logs[:, 0], strict=True)), cov, absent=absent, method=method)
 
+    def _bind(self, name: Any, table: Provenance, coding: Coding | None = None) -> BoundExternal:
+        if self.coef is None:
+            return bind_score(name, self.score, self.covers, table)
+        cov = None if self.cov is None else np.asarray(self.cov)
+        return bind_coefficients(name, dict(self.coef), cov, coding, table)
+
+    def _seen(self) -> Seen:
+        return Seen()
+
+    def _state(self) -> dict[str, Any]:
+        return fields_of(self) | {"coef": None if self.coef is None else dict(self.coef)}
+
     def __repr__(self) -> str:
         what = "a score" if self.coef is None else f"{len(self.coef)} coefficients"
         return f"<External: {what}, method={self.method!r}, absent={self.absent!r}>"
 
 
+@stored("fitted external")
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedExternal(External):
-    """One of klncc's own fits, whose `coding` says what its coefficients' names mean."""
+    """A model that klncc has fitted or translated, whose `coding` says what its names mean."""
 
     coding: Coding | None = None
-    fitted_to: tuple[Fingerprint, ...] = ()
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by factor, if no coding
+    seen: Seen = field(default_factory=Seen)
+
+    def _bind(self, name: Any, table: Provenance, coding: Coding | None = None) -> BoundExternal:
+        refuse_unseen_references(self.levels, table)
+        return super()._bind(name, table, self.coding)
+
+    def _seen(self) -> Seen:
+        return self.seen
 
 
+@stored("sources")
 @dataclass(frozen=True, eq=False)
 class Sources:
     """Other data sets that share the target's coefficients, and keep their own sets or strata.
@@ -130,22 +184,28 @@ class Sources:
         How to treat the target's columns that a source lacks; see `External`.
     deviation
         Lets each source's coefficients deviate from the target's, at this multiple of the penalty.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> data, formula = klncc.datasets.load_wilms(), "Surv(edrel, rel) ~ stage + histol"
+    >>> earlier, later = (klncc.CoxModel.from_formula(formula, d) for _, d in data.groupby("study"))
+    >>> later.fit(sources=klncc.Sources([earlier], weighting="pooled"), tau=0.5).tau
+    0.5
     """
 
-    models: Sequence[Model]
-    weighting: Literal["share", "pooled"] = "share"
+    models: Sequence[Observed]
+    weighting: Weighting = "share"
     absent: Absent = "auto"
     deviation: float | None = None
 
     def __post_init__(self) -> None:
-        from klncc.models import Model
-
         given: Any = self.models.values() if isinstance(self.models, Mapping) else self.models
         models = tuple(given) if isinstance(given, Iterable) else (given,)
-        if not models or not all(isinstance(model, Model) for model in models):
+        if not models or not all(isinstance(model, Observed) for model in models):
             raise DataError("sources must be one or more ConditionalLogit or CoxModel objects.")
-        settings.choice(self.weighting, "weighting", ("share", "pooled"))
-        settings.choice(self.absent, "absent", _ABSENT_RULES)
+        settings.choice(self.weighting, "weighting", get_args(Weighting))
+        settings.choice(self.absent, "absent", get_args(Absent))
         ratio = math.inf if self.deviation is None else self.deviation
         ratio = settings.number(ratio, "deviation", 0, infinite=True)
         vars(self).update(models=models, deviation=None if ratio == math.inf else ratio)

@@ -1,133 +1,186 @@
-"""The two designs: matched sets and cohorts."""
+"""The two models: of matched sets, and of a cohort."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from klncc._data import Table, read_arrays, read_formula, settings
-from klncc._data.sampled import refuse_unrecorded_design, sampling_columns
-from klncc._engine.dataset import TIE_RULES, Dataset
-from klncc._engine.external import bind_externals
-from klncc._engine.grid import Grid, read_grid
-from klncc._engine.penalty import read_penalty
-from klncc._engine.plan import align, refuse_own_rows
-from klncc._engine.transfer import Transfer
-from klncc._tuning.compare import compare
-from klncc._tuning.parallel import Runner
-from klncc._tuning.scoring import Criterion, read_criterion
-from klncc._tuning.search import Resampling
+from klncc._borrowing import METHODS
+from klncc._borrowing.external import ExternalTerm
+from klncc._borrowing.lacking import settle_rule
+from klncc._borrowing.sources import SourceTerms
+from klncc._borrowing.way import Target
+from klncc._data import Provenance, Table, read_arrays, read_formula, settings
+from klncc._data.frame import Frame
+from klncc._design.alignment import Aligned, align
+from klncc._design.cohort import CohortDesign
+from klncc._design.design import Criterion, Design, Ties
+from klncc._design.matched import MatchedDesign
+from klncc._design.study import Observed, Study
+from klncc._fitting.compare import compare
+from klncc._fitting.grid import Grid, is_penalised, read_grid, read_lambdas
+from klncc._fitting.options import Options
+from klncc._fitting.parallel import Runner
+from klncc._fitting.scoring import read_criterion
+from klncc._fitting.target_plan import TargetPlan
+from klncc._storage import stored
+from klncc._types import ColumnLike, MatrixLike, TableLike
+from klncc.base_model import BaseModel, Folds, read_resampling
 from klncc.errors import DataError, warn
-from klncc.lenders import Sources
+from klncc.lenders import External, Sources
+from klncc.results.context import TargetContext
 from klncc.results.external_check import ExternalCheck, check_external
 from klncc.results.fit import Fit
-from klncc.verbs import DEFAULTS, Verbs, read_cov_type
 
 Missing = Literal["raise", "drop"]
+CohortTies = Literal["efron", "breslow"]
 M = TypeVar("M", bound="Model")
 
-# With fewer, zeros predict better in a penalised fit, and the adjusted objective can be unbounded.
-EVENTS_PER_COLUMN_TO_ADJUST = 5
 
-
-class Model(Verbs[Fit]):
+class Model(Observed, BaseModel[Fit]):
     """One data set and its likelihood. It keeps its own copy of the data, and never changes."""
-
-    _table: Table
-    _data: Dataset
-    _tie_rules: tuple[str, ...] = TIE_RULES
-
-    def _hold(self: M, table: Table, ties: str) -> M:
-        self._data = Dataset.from_table(table, settings.choice(ties, "ties", self._tie_rules))
-        self._table = replace(table, x=None)
-        return self
 
     @property
     def columns(self) -> list[str]:
-        """The names of the covariates, as coefficients will have them."""
-        return list(self._table.columns)
+        """The names of the covariates, as the coefficients will have them."""
+        return list(self._provenance.columns)
 
     @property
     def ties(self) -> str:
-        return self._data.ties
+        """The rule in use for tied events."""
+        return self._study.design.ties
 
     def compare(
         self,
         *,
         criterion: Criterion = "deviance",
-        folds: Any = 10,
+        folds: Folds = 10,
         repeats: int = 1,
         seed: int = 0,
         n_jobs: int | None = None,
-        **options: Any,
+        **options: object,
     ) -> pd.DataFrame:
         """Estimate by nested cross-validation whether borrowing predicts better than its rivals.
 
-        The rows are the target's own fit, the same with a tuned ridge penalty, each external model
-        as published and with a refitted slope, and the fit that `fit_cv` would choose with these
-        ``options``. ``vs_internal`` and ``vs_borrowed`` are differences in ``criterion``, with
-        paired standard errors. ``folds`` and ``repeats`` describe the outer split.
+        Parameters
+        ----------
+        criterion
+            What is tuned on, and compared: as for `fit_cv`.
+        folds, repeats, seed
+            The outer split, as for `fit_cv`.
+        n_jobs
+            As for `fit_cv`.
+        **options
+            The keywords of `fit_path` but ``cov_type``, with a lender among them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for the target's own fit, the same with a tuned ridge penalty, each external
+            model as published and with a refitted slope, and the fit that `fit_cv` would choose.
+            ``vs_internal`` and ``vs_borrowed`` are differences in ``criterion``. Each measure has
+            a standard error, which for a difference is paired.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> study = klncc.datasets.simulate_matched(100, seed=1)
+        >>> model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+        >>> table = model.compare(external=klncc.External(study.external_coef()))
+        >>> print(table.loc["borrowed", "vs_internal"] < 0)
+        True
         """
-        plan, grid = self._prepare(self._with_defaults(options, "compare"), single=False)
-        if not plan.externals and len(plan.members) == 1:
+        given = Options.from_keywords(options, f"{type(self).__name__}.compare")
+        context, grid = self._prepare(given, single=False)
+        if not context.plan.ways:
             raise DataError("compare needs something to borrow from: external= or sources=.")
-        refuse_own_rows(plan, "compare")
-        criterion = read_criterion(criterion, [self._data])
-        resampling = Resampling.checked(folds, repeats, seed)
-        return compare(plan, grid, criterion, resampling, Runner.checked(n_jobs, "Comparing"))
+        context.refuse_own_rows("compare")
+        criterion = read_criterion(criterion, [self._study])
+        resampling = read_resampling(context, folds, repeats, seed)
+        runner = Runner.checked(n_jobs, "Comparing")
+        return compare(context.plan, grid, criterion, resampling, runner)
 
-    def check_external(self, external: Any) -> ExternalCheck:
-        """Test an `External` or a `Fit` against this data. Do it before borrowing."""
-        plan, _ = self._prepare({**DEFAULTS, "external": external}, single=False)
-        if len(plan.externals) != 1:
+    def check_external(self, external: External | Fit) -> ExternalCheck:
+        """Test a published model against this data. Do it before you borrow.
+
+        Parameters
+        ----------
+        external
+            The model. It must not have seen the target's people.
+
+        Returns
+        -------
+        ExternalCheck
+            Its calibration slope, and tests of whether its coefficients conflict with the data.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> study = klncc.datasets.simulate_matched(300, seed=1)
+        >>> model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+        >>> model.check_external(klncc.External(study.external_coef(scale=-1))).slope < 0
+        True
+        """
+        context, _ = self._prepare(Options(external), single=False)
+        if len(context.plan.externals) != 1:
             raise DataError("check_external takes one external model.")
-        refuse_own_rows(plan, "check_external")
-        return check_external(plan, plan.externals[0])
+        context.refuse_own_rows("check_external")
+        return check_external(context.plan.target, context.plan.externals[0].model)
 
-    def _prepare(self, options: Mapping[str, Any], single: bool) -> tuple[Transfer, Grid]:
-        sources = options["sources"]
-        if sources is not None and not isinstance(sources, Sources):
-            sources = Sources(sources)
+    def _prepare(self, options: Options, single: bool) -> tuple[TargetContext, Grid]:
+        sources = self._read_sources(options.sources)
+        (own, *others), tables, columns = align([self, *(sources.models if sources else ())])
+        target = Target(*own, columns, options.read_penalty(columns), options.read_tol())
+        lambdas = read_lambdas(options, single)
+        penalised = is_penalised(lambdas)
+        models = _read_externals(options.external)
+        externals = _external_terms(models, target, tables[0], others, penalised) if models else []
+        lent = []
+        if sources is not None:
+            if sources.deviation is not None and not penalised:
+                warn("Without lam the sources' deviations are free, so nothing is borrowed.")
+            rule = settle_rule(sources.absent, self._study, penalised)
+            lent = [SourceTerms(target, tuple(others), sources.weighting, rule, sources.deviation)]
+        grid = read_grid(options, lambdas, single, externals, *lent)
+        firth = settings.flag(options.firth, "firth")
+        if firth and (externals or lent or penalised):
+            raise DataError("firth=True is for the ordinary fit, with no borrowing and no lam.")
+        plan = TargetPlan(target, (*lent, *externals), firth)
+        seen = tuple(model._seen() for model in models.values())
+        return TargetContext(plan, tables, seen, options.read_cov_type()), grid
+
+    def _read_sources(self, given: Any) -> Sources | None:
+        sources = given if given is None or isinstance(given, Sources) else Sources(given)
         if sources is not None and any(model is self for model in sources.models):
             raise DataError("The target is among its own sources, which would count it twice.")
-        members, columns = align([self] if sources is None else [self, *sources.models])
-        table = members[0].table
-        assert table is not None
-        externals = bind_externals(options["external"], table)
-        grid = read_grid(externals, sources is not None, options, single)
-        scarce = self._data.events < EVENTS_PER_COLUMN_TO_ADJUST * self._data.width
-        auto = "zero" if grid.penalised and scarce else "adjust"
-        firth = settings.flag(options.get("firth", False), "firth")
-        if firth and (externals or sources is not None or grid.penalised):
-            raise DataError("firth=True is for the ordinary fit, with no borrowing and no lam.")
-        plan = Transfer(
-            members,
-            columns,
-            read_penalty(columns.names, columns.terms, options),
-            settings.number(options["tol"], "tol", 1e-12, 0.1),
-            tuple(replace(e, absent=auto) if e.absent == "auto" else e for e in externals),
-            firth=firth,
-            cov_type=read_cov_type(options),
-        )
-        if sources is None:
-            return plan, grid
-        if sources.deviation is not None and not grid.penalised:
-            warn("Without lam the sources' deviations are free, so nothing is borrowed from them.")
-        absent = auto if sources.absent == "auto" else sources.absent
-        return replace(
-            plan, weighting=sources.weighting, absent=absent, deviation=sources.deviation
-        ), grid
+        return sources
+
+    def _hold(self: M, table: Table, design: Design) -> M:
+        study = Study.checked(table.x, design, table.coding)
+        Observed.__init__(self, study, Provenance(**table.provenance()))
+        return self
+
+    def _state(self) -> dict[str, object]:
+        """A model keeps its whole table, since a later lender may need any column of it."""
+        return {"study": self._study, "table": self._provenance, "frame": self._provenance.frame}
+
+    @classmethod
+    def _restore(cls: type[M], study: Study, table: Provenance, frame: Frame | None) -> M:
+        model = cls.__new__(cls)
+        Observed.__init__(model, study, replace(table, frame=frame))
+        return model
 
     def __repr__(self) -> str:
-        data = self._data
-        return (
-            f"<{type(self).__name__}: {data.rows} rows, {data.events} events, {data.width} columns>"
-        )
+        study = self._study
+        sizes = f"{study.rows} rows, {study.design.events} events, {study.width} columns"
+        return f"<{type(self).__name__}: {sizes}>"
 
 
+@stored("conditional logit")
 class ConditionalLogit(Model):
     """Conditional logistic regression for matched sets with any number of cases.
 
@@ -135,6 +188,7 @@ class ConditionalLogit(Model):
     ----------
     X
         The covariates: an array, a sparse matrix, or a pandas, polars or Arrow table of numbers.
+        For factors, use `from_formula`.
     case, sets
         For each row, whether it is a case, and the label of its set.
     weights
@@ -142,37 +196,43 @@ class ConditionalLogit(Model):
     offset
         Added to the linear predictor.
     cluster
-        Labels of independent units, for robust errors.
+        Labels of independent units, for robust errors and folds. A set lies within one cluster.
     ties
         The likelihood for sets with several cases.
     missing
         Whether a row with a missing value is an error or is dropped.
-    set_time, at_risk
-        For absolute risk: each set's time, and how many it was sampled from, the case included.
-    risk_stratum, case_fraction, caliper
-        For absolute risk too: the stratum of exact matching, the share of the cohort's cases that
-        was sampled, and whether a caliper was used. `sample_ncc` records all five.
+    set_time, at_risk, case_fraction
+        For absolute risk: each set's time; the number that it was drawn from, the case included;
+        and the share of the cohort's cases that were given a set.
+    risk_stratum, caliper
+        For absolute risk from a matched sample: the stratum of exact matching, and whether a
+        caliper was used. `sample_ncc` records all five.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> data = klncc.datasets.load_infert()
+    >>> klncc.ConditionalLogit(data[["spontaneous", "induced"]], data.case, data.stratum)
+    <ConditionalLogit: 248 rows, 83 events, 2 columns>
     """
 
     def __init__(
         self,
-        X: Any,
-        case: Any,
-        sets: Any,
-        weights: Any = None,
-        offset: Any = None,
-        cluster: Any = None,
-        ties: Literal["exact", "efron", "breslow"] = "exact",
+        X: MatrixLike,
+        case: ColumnLike,
+        sets: ColumnLike,
+        weights: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        cluster: ColumnLike | None = None,
+        ties: Ties = "exact",
         *,
         missing: Missing = "raise",
-        set_time: Any = None,
-        at_risk: Any = None,
-        risk_stratum: Any = None,
-        case_fraction: Any = None,
-        caliper: Any = None,
+        set_time: ColumnLike | None = None,
+        at_risk: ColumnLike | None = None,
+        risk_stratum: ColumnLike | None = None,
+        case_fraction: ColumnLike | float | None = None,
+        caliper: ColumnLike | bool | None = None,
     ) -> None:
-        design = {"risk_stratum": risk_stratum, "case_fraction": case_fraction, "caliper": caliper}
-        refuse_unrecorded_design(at_risk, design)
         table = read_arrays(
             X,
             case,
@@ -184,31 +244,55 @@ class ConditionalLogit(Model):
             matched=True,
             set_time=set_time,
             at_risk=at_risk,
-            **design,
+            risk_stratum=risk_stratum,
+            case_fraction=case_fraction,
+            caliper=caliper,
         )
-        self._hold(table, ties)
+        self._hold(table, MatchedDesign.of(table, ties))
 
     @classmethod
     def from_formula(
         cls,
         formula: str,
-        data: Any,
+        data: TableLike,
         *,
-        ties: Literal["exact", "efron", "breslow"] = "exact",
+        ties: Ties = "exact",
         missing: Missing = "drop",
-        **columns: Any,
+        **columns: str | Sequence[str] | ColumnLike | float,
     ) -> ConditionalLogit:
-        """Build the model from R's ``case ~ x + strata(set)``.
+        """Build the model from a formula, as R's ``clogit`` does.
 
-        The constructor's other arguments name columns of ``data``. Given ``at_risk``, the other
-        columns that `sample_ncc` recorded are found by themselves.
+        Parameters
+        ----------
+        formula
+            Such as ``"case ~ age + C(stage) + strata(set)"``.
+        data
+            A pandas, polars or Arrow table, or a dict of columns.
+        ties, missing
+            As for the class, but rows with a missing value are dropped by default.
+        **columns
+            ``weights``, ``offset``, ``cluster`` and the five arguments for absolute risk, as names
+            of columns. If you pass ``at_risk``, klncc looks for columns named ``case_fraction``,
+            ``risk_stratum`` and ``caliper``.
+
+        Returns
+        -------
+        ConditionalLogit
+            The model, not yet fitted.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_infert()
+        >>> klncc.ConditionalLogit.from_formula("case ~ C(induced) + strata(stratum)", data).columns
+        ['C(induced)[T.1]', 'C(induced)[T.2]']
         """
         _refuse_unknown(columns, "set_time", "at_risk", "risk_stratum", "case_fraction", "caliper")
-        columns = {**sampling_columns(data, columns.get("at_risk")), **columns}
         table = read_formula(formula, data, missing=missing, matched=True, **columns)
-        return cls.__new__(cls)._hold(table, ties)
+        return cls.__new__(cls)._hold(table, MatchedDesign.of(table, ties))
 
 
+@stored("cox model")
 class CoxModel(Model):
     """Cox regression for a cohort. A row is at risk on (entry, time].
 
@@ -216,6 +300,7 @@ class CoxModel(Model):
     ----------
     X
         The covariates: an array, a sparse matrix, or a pandas, polars or Arrow table of numbers.
+        For factors, use `from_formula`.
     time, event
         For each row, when it leaves, and whether with the event.
     entry
@@ -232,21 +317,26 @@ class CoxModel(Model):
         The rule for events at the same time.
     missing
         Whether a row with a missing value is an error or is dropped.
-    """
 
-    _tie_rules = ("efron", "breslow")
+    Examples
+    --------
+    >>> import klncc
+    >>> data = klncc.datasets.load_wilms()
+    >>> klncc.CoxModel(data[["age", "stage"]], data.edrel, data.rel, strata=data.study)
+    <CoxModel: 4028 rows, 571 events, 2 columns>
+    """
 
     def __init__(
         self,
-        X: Any,
-        time: Any,
-        event: Any,
-        entry: Any = None,
-        strata: Any = None,
-        weights: Any = None,
-        offset: Any = None,
-        cluster: Any = None,
-        ties: Literal["efron", "breslow"] = "efron",
+        X: MatrixLike,
+        time: ColumnLike,
+        event: ColumnLike,
+        entry: ColumnLike | None = None,
+        strata: ColumnLike | None = None,
+        weights: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+        cluster: ColumnLike | None = None,
+        ties: CohortTies = "efron",
         *,
         missing: Missing = "raise",
     ) -> None:
@@ -262,25 +352,83 @@ class CoxModel(Model):
             missing=missing,
             matched=False,
         )
-        self._hold(table, ties)
+        self._hold(table, CohortDesign.of(table, ties))
 
     @classmethod
     def from_formula(
         cls,
         formula: str,
-        data: Any,
+        data: TableLike,
         *,
-        ties: Literal["efron", "breslow"] = "efron",
+        ties: CohortTies = "efron",
         missing: Missing = "drop",
-        **columns: Any,
+        **columns: str | ColumnLike,
     ) -> CoxModel:
-        """Build the model from R's ``Surv(time, event) ~ x`` or ``Surv(entry, time, event) ~ x``.
+        """Build the model from a formula, as R's ``coxph`` does.
 
-        ``weights``, ``offset`` and ``cluster`` name columns of ``data``.
+        Parameters
+        ----------
+        formula
+            Such as ``"Surv(time, event) ~ age + strata(site)"`` or
+            ``"Surv(entry, time, event) ~ age"``.
+        data
+            A pandas, polars or Arrow table, or a dict of columns.
+        ties, missing
+            As for the class, but rows with a missing value are dropped by default.
+        **columns
+            ``weights``, ``offset`` and ``cluster``, as names of columns.
+
+        Returns
+        -------
+        CoxModel
+            The model, not yet fitted.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> klncc.CoxModel.from_formula("Surv(edrel, rel) ~ log(age + 1) + C(histol)", data).columns
+        ['log(age + 1)', 'C(histol)[T.2]']
         """
         _refuse_unknown(columns)
         table = read_formula(formula, data, missing=missing, matched=False, **columns)
-        return cls.__new__(cls)._hold(table, ties)
+        return cls.__new__(cls)._hold(table, CohortDesign.of(table, ties))
+
+
+def _read_externals(external: Any) -> dict[Any, External]:
+    if external is None:
+        return {}
+    models = dict(external) if isinstance(external, Mapping) else {None: external}
+    if not models or not all(isinstance(model, External | Fit) for model in models.values()):
+        raise DataError(
+            "external must be a klncc.External, a Fit, or a dict of those by name. For "
+            "coefficients, pass klncc.External(coef={...})."
+        )
+    return {name: m.as_external() if isinstance(m, Fit) else m for name, m in models.items()}
+
+
+def _external_terms(
+    models: Mapping[Any, External],
+    target: Target,
+    table: Provenance,
+    sources: Sequence[Aligned],
+    penalised: bool,
+) -> list[ExternalTerm]:
+    informed = target.study.varies.copy()
+    for study, positions in sources:
+        informed |= np.isin(target.positions, positions[study.varies])
+    ways = [METHODS[model.method] for model in models.values()]
+    return [
+        ways[k](
+            target,
+            model._bind(name, table),
+            settle_rule(model.absent, target.study, penalised),
+            k,
+            tuple(j for j, way in enumerate(ways) if way is ways[k]),
+            informed,
+        )
+        for k, (name, model) in enumerate(models.items())
+    ]
 
 
 def _refuse_unknown(columns: Mapping[str, Any], *others: str) -> None:

@@ -8,24 +8,27 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
+import narwhals as nw
 import numpy as np
+import pandas as pd
+from narwhals.typing import IntoDataFrame
 
 from klncc import _core
 from klncc._data import Labelled, settings
-from klncc._data.column import Array, Column, Floats, Mask, is_pandas, listing
+from klncc._data.column import Array, Column, Floats, Mask, listing
 from klncc._data.frame import Frame
 from klncc._data.inputs import finite_numbers
-from klncc._data.labels import cross, level_text
+from klncc._data.labels import cross
 from klncc._data.outcome import read_event, tie_times
-from klncc._data.sampled import DESIGN_ATTRIBUTE, DESIGN_COLUMNS, RISK_STRATUM
+from klncc._data.sampled import ADDED, RISK_STRATUM, stratum_label
+from klncc._types import TableLike
 from klncc.errors import DataError, warn
 
-_ADDED = ("set", "case", "set_time", "at_risk", "cohort_row", "case_fraction", "caliper")
 _MOST_ROWS = 100_000_000
 
 
 def sample_ncc(
-    cohort: Any,
+    cohort: TableLike,
     *,
     time: str,
     event: str,
@@ -37,7 +40,7 @@ def sample_ncc(
     case_fraction: float = 1.0,
     seed: int | None = None,
     prefix: str = "",
-) -> Any:
+) -> IntoDataFrame:
     """Give each case a set of controls, drawn at random from those at risk at its time.
 
     This is incidence-density sampling. A row is at risk on (entry, time], so a later case, or one
@@ -64,25 +67,31 @@ def sample_ncc(
     case_fraction
         The fraction of the cases that get a set: a simple random sample, of at least one.
     seed
-        The same seed and cohort give the same sample on every platform.
+        The same seed and cohort give the same sample on every platform. ``None`` gives a new one.
     prefix
         Goes before the name of each added column, for a cohort that already uses one of them.
 
     Returns
     -------
-    A table of the cohort's kind (pandas for a dict), with the cohort's columns and those below.
-    Sets are in order of matching stratum and then time, each with its case first.
+    DataFrame
+        A table of the cohort's kind (pandas for a dict), with the cohort's columns and those below.
+        Sets are in order of matching stratum and then time, each with its case first.
 
-    ``set``, ``case``
-        The set's number from 0, and 1 for its case or 0 for a control.
-    ``set_time``, ``at_risk``
-        The case's time, and the number of rows eligible then, the case included.
-    ``cohort_row``
-        The row's position in the cohort, from 0.
-    ``case_fraction``, ``caliper``
-        The fraction of the cases that were sampled, and whether a caliper was used.
-    ``risk_stratum``
-        The matching stratum, if ``match`` was given.
+        - ``set``, ``case``: the set's number from 0, and 1 for its case or 0 for a control.
+        - ``set_time``, ``at_risk``: the case's time, and the number of rows eligible then, the case
+          included.
+        - ``cohort_row``: the row's position in the cohort, from 0.
+        - ``case_fraction``, ``caliper``: the fraction of the cases that were sampled, and whether a
+          caliper was used.
+        - ``risk_stratum``: the matching stratum, if ``match`` was given.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> cohort = klncc.datasets.load_wilms()
+    >>> sample = klncc.sample_ncc(cohort, time="edrel", event="rel", controls=2, seed=1)
+    >>> len(sample), sample["set"].nunique()
+    (1713, 571)
     """
     frame = _without_empty_rows(_open(cohort, prefix), time)
     exit_time, entry_time = _follow_up(frame, time, entry)
@@ -110,15 +119,14 @@ def sample_ncc(
     design = (np.full(len(rows), value) for value in (cases / events, bool(calipers)))
     cohort_rows = rows if frame.rows.kept is None else frame.rows.kept[rows]
     values = (sets, case, exit_time[rows[first]][sets], at_risk[sets], cohort_rows, *design)
-    added: dict[str, Array | int] = dict(zip(_ADDED, values, strict=True))
+    added: dict[str, Array | int] = dict(zip(ADDED, values, strict=True))
     if len(matching) == 1:
         added[RISK_STRATUM] = frame.position(*matching)
     elif matching:
         added[RISK_STRATUM] = _stratum_labels(list(matching), strata, rows)
-    sample = _assemble(cohort, cohort_rows, {prefix + name: v for name, v in added.items()})
-    matters = zip(DESIGN_COLUMNS, (matching, cases < events, calipers), strict=True)
-    if (needed := [name for name, used in matters if used]) and is_pandas(sample, "DataFrame"):
-        sample.attrs[DESIGN_ATTRIBUTE] = needed
+    sample: IntoDataFrame = _assemble(
+        cohort, cohort_rows, {prefix + k: v for k, v in added.items()}
+    )
     return sample
 
 
@@ -134,7 +142,7 @@ def _open(cohort: Any, prefix: str) -> Frame:
     if not frame.rows.size:
         raise DataError("The cohort has no rows.")
     if clashes := [
-        prefix + name for name in (*_ADDED, RISK_STRATUM) if prefix + name in frame.names
+        prefix + name for name in (*ADDED, RISK_STRATUM) if prefix + name in frame.names
     ]:
         raise DataError(
             f"The sample needs the column names {listing(clashes)}, which the cohort already uses. "
@@ -253,26 +261,17 @@ def _report_short_sets(sizes: Array, wanted: int | None) -> None:
 
 
 def _stratum_labels(names: list[str], strata: Labelled, rows: Array) -> Array:
-    """Labels such as "site=3, sex=f". Quotes keep text with those separators unambiguous."""
-
-    def part(name: str, level: Any) -> str:
-        text = level_text(level)
-        return f"{name}={text}" if set(text).isdisjoint(",='\"") else f"{name}={text!r}"
-
     used, codes = np.unique(strata.codes[rows], return_inverse=True)
-    labels = [", ".join(map(part, names, strata.labels[code])) for code in used]
+    labels = [stratum_label(names, strata.labels[code]) for code in used]
     return np.array(labels, dtype=object)[codes]
 
 
 def _assemble(cohort: Any, rows: Array, added: Mapping[str, Array | int]) -> Any:
     """The cohort's rows and the added columns. A number stands for a copy of the column there."""
-    if is_pandas(cohort, "DataFrame") or isinstance(cohort, Mapping | list | np.ndarray):
-        import pandas as pd
-
+    if isinstance(cohort, pd.DataFrame | Mapping | list | np.ndarray):
         taken = pd.DataFrame(cohort).take(rows).reset_index(drop=True)
         new = {k: taken.iloc[:, v] if isinstance(v, int) else v for k, v in added.items()}
         return pd.concat([taken, pd.DataFrame(new)], axis=1)
-    import narwhals as nw
 
     table = nw.from_native(cohort, eager_only=True)[rows]
     series = partial(nw.new_series, backend=table.implementation)

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 from klncc._data.column import Floats, listing
+from klncc._design.design import Criterion
 from klncc._extras import needs
-from klncc._tuning.scoring import Criterion, read_criterion
+from klncc._fitting.options import SHARED
+from klncc._fitting.scoring import read_criterion
 from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
 from klncc.lenders import External, Sources
 from klncc.models import ConditionalLogit, CoxModel, Model
 from klncc.results.fit import Fit
-from klncc.verbs import DEFAULTS
 
 with needs("scikit-learn", "sklearn"):
     from sklearn.base import BaseEstimator
@@ -100,8 +101,8 @@ class _Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _fit(self: E, X: Any, y: Any, groups: Any, weights: Any) -> E:
         model = self._study(self._covariates(X, reset=True), y, groups, weights)
-        read_criterion(self.criterion, [model._data])
-        self.result_ = model.fit(**{name: getattr(self, name) for name in DEFAULTS})
+        read_criterion(self.criterion, [model._study])
+        self.result_ = model.fit(**{name: getattr(self, name) for name in SHARED})
         self.grouped_ = groups is not None
         self.coef_ = self.result_.coef[model.columns].to_numpy(copy=True)
         return self
@@ -121,7 +122,7 @@ class _Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             return cast(float, error)
 
     def _criterion(self, model: Model) -> float:
-        value = float(self.result_.score(model)[read_criterion(self.criterion, [model._data])])
+        value = float(self.result_.score(model)[read_criterion(self.criterion, [model._study])])
         if np.isnan(value) and self.result_.converged:
             raise DataError(f"These rows give no {self.criterion}. Use fewer, larger folds.")
         return value if self.criterion == "concordance" else -value

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from klncc._data import Coding, harmonise, read_arrays, read_formula
 from klncc.errors import DataError, DataWarning
-from klncc.saving.coding import read_coding, write_coding
-from klncc.saving.values import Field
+from klncc.results.saving.coding import read_coding, write_coding
+from klncc.results.saving.values import Field
 
 NAN = np.nan
 DATA = pd.DataFrame(

@@ -32,7 +32,7 @@ def test_the_twins_derivatives_are_derivatives(design):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_value_gradient_and_curvature(design, sparse, strength):
     data, beta = simulate(design), strength * BETA
-    study = model_of(data, sparse)._data.study
+    study = model_of(data, sparse)._study.core
     close(-study.losses(beta[None], 1)[0, 0], data.loglik(beta), 1e-11)
     close(-study.gradients(beta[None], 1)[0], data.score(beta), 1e-10)
     close(study.information(beta, np.arange(4), 1), data.information(beta))

@@ -44,14 +44,14 @@ assert len(path) > 50 and path.grid["converged"].all()
 fit = path[10]
 fit.summary(), fit.tidy(), fit.conf_int(), fit.predict(X), fit.as_external()
 assert fit.cov.shape == (50_000, 50_000)
-model.check_external(fit.as_external()).summary()
+model.check_external(klncc.External(fit.coef)).summary()
 """,
     "50,000 columns in cross-validation": """
 X = rng.normal(size=(200, 50_000))
 model = klncc.CoxModel(X, rng.random(200), np.arange(200) % 2)
 complete = dict.fromkeys(model.columns, 0.001)
 refused("lam=", pairs(X).fit_cv)
-refused("lam=", lambda: model.compare(sources=[pairs(X[::-1])]))
+refused("lam=", lambda: model.compare(sources=[pairs(-X)]))
 for coef, method in [({"x0": 1}, "kl"), (complete, "kl"), (complete, "l2")]:
     refused("lam=", lambda: model.compare(external=klncc.External(coef, method=method)))
 """,

@@ -177,3 +177,40 @@ def test_too_few_clusters_are_reported():
     data = simulate("cohort")
     with pytest.warns(klncc.DataWarning, match="there are 1 for 4"):
         model_of(data, cluster=np.zeros(len(data.X))).fit().summary()
+
+
+WILMS = klncc.datasets.load_wilms()
+
+
+def test_no_test_comes_from_a_singular_covariance():
+    formula = "Surv(edrel, rel) ~ age + stage + histol + cluster(study)"
+    with pytest.warns(klncc.DataWarning, match="independent units"):
+        tests = klncc.CoxModel.from_formula(formula, WILMS).fit().tests()
+    assert tests.loc[["wald", "robust score"], ["statistic", "p_value"]].isna().all(axis=None)
+
+
+def test_a_robust_summary_prints_only_the_tests_that_stay_valid():
+    model = klncc.CoxModel(WILMS[["age"]], WILMS.edrel, WILMS.rel, weights=WILMS.stage / 3)
+    tests = [line.split(" test")[0] for line in model.fit().summary().split("\n") if " df" in line]
+    assert tests == ["Wald", "Robust score"]
+
+
+def test_clusters_that_cut_across_sets_are_refused():
+    sample = klncc.sample_ncc(WILMS, time="edrel", event="rel", controls=1, seed=1)
+    with pytest.raises(klncc.DataError, match="spans several clusters"):
+        klncc.ConditionalLogit.from_formula("case ~ age + strata(set)", sample, cluster="seqno")
+
+
+def test_a_source_that_lacks_a_column_keeps_its_clusters():
+    """Ten copies of each person, as one cluster, hold what one copy with the weight ten does."""
+    target, source = (klncc.datasets.simulate_cohort(n, columns=2, seed=n) for n in (100, 300))
+    model, person = klncc.CoxModel(target.X, target.time, target.event), np.arange(3000) // 10
+
+    def errors(rows, **options):
+        x = np.c_[source.X[rows, 0], np.full(len(rows), np.nan)]
+        lender = klncc.CoxModel(x, source.time[rows], source.event[rows], ties="breslow", **options)
+        return model.fit(sources=[lender], tau=0, cov_type="exchangeable").se
+
+    once = np.arange(300)
+    close(errors(person, cluster=person), errors(once, cluster=once, weights=0 * once + 10), 1e-6)
+    assert errors(person, cluster=person)["x0"] > 1.2 * errors(person)["x0"]

@@ -208,10 +208,11 @@ def test_a_bad_destination_is_named(tmp_path):
         (b"[" * 200_000, "not complete JSON"),
         (b'{"format": "klncc.fit", "version": NaN}', "not complete JSON"),
         (b"[1, 2]", "not a file that Fit.save wrote"),
-        (b'{"format": "klncc.fit", "version": 2}', "Upgrade klncc"),
-        (b'{"format": "klncc.fit", "version": 1}', "damaged.*'columns'"),
+        (b'{"format": "klncc.fit", "version": 3}', "Upgrade klncc"),
+        (b'{"format": "klncc.fit", "version": 2}', "damaged.*'columns'"),
+        (b'{"format": "klncc.fit", "version": 1}', "damaged.*'design'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_other_files_are_refused(content, message, file):
     file.write_bytes(content)
@@ -224,7 +225,7 @@ def test_oversized_files_are_neither_read_nor_written(file, monkeypatch):
         sparse.truncate(10**9)
     with pytest.raises(DataError, match="over 50 MB"):
         klncc.load(file)
-    monkeypatch.setattr(klncc.saving, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(klncc.results.saving, "MAX_BYTES", 10_000)
     with pytest.raises(DataError, match="Leave out the baseline"):
         cohort().fit().save(file, baseline=True)
 

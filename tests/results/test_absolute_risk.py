@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ SAMPLE = pd.DataFrame(
         "x": [1, 0, 1, 0, 1, 0, 0, 1, 1.0],
         "set_time": [1, 1, 2, 2, 3, 3, 4, 4, 5],
         "at_risk": [100, 100, 50, 50, 20, 20, 10, 10, 1],
+        "case_fraction": 1.0,
     }
 )
 JUMPS = np.array([1 / (50 * 4), 1 / (25 * 4), 1 / (10 * 4), 1 / (5 * 4), 1 / (1 * 3)])
@@ -56,7 +58,7 @@ def test_cases_that_were_not_sampled_are_made_up_for():
 
 def test_a_case_that_was_lost_to_a_missing_marker_is_made_up_for():
     lost = pd.DataFrame({"set": 6, "case": [1, 0], "x": [np.nan, 1], "set_time": 2, "at_risk": 50})
-    sample = pd.concat([SAMPLE, lost], ignore_index=True)
+    sample = pd.concat([SAMPLE, lost.assign(case_fraction=1)], ignore_index=True)
     with pytest.warns(klncc.DataWarning, match="Dropped 1"):
         model = matched(sample)
     for fit in (model.fit(), matched(sample.dropna()).fit()):
@@ -114,3 +116,74 @@ def test_samples_of_the_wilms_cohort_recover_its_risk():
     ]
     expected = truth.predict_risk(cohort, [1096]).to_numpy().mean()
     assert np.mean(found) == pytest.approx(expected, rel=0.05)
+
+
+WILMS = klncc.datasets.load_wilms()
+
+
+def drawn(cohort=WILMS, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a few sets are short of controls
+        return klncc.sample_ncc(cohort, time="edrel", event="rel", controls=3, seed=1, **options)
+
+
+def test_at_risk_needs_the_case_fraction_however_the_table_was_made():
+    sample = drawn(case_fraction=0.3).merge(WILMS[["seqno"]], on="seqno")
+    close(matched(sample, "histol").fit().predict_risk({"histol": [1]}, 1000), [[0.1]], 1e-3)
+    with pytest.raises(klncc.DataError, match="also needs case_fraction="):
+        matched(sample.drop(columns="case_fraction"), "histol").fit().predict_risk(WILMS, 1000)
+
+
+@pytest.mark.parametrize(
+    "design", [{"match": "study"}, {"match": "stage"}, {"caliper": {"age": 6}}], ids=str
+)
+def test_a_sample_that_has_lost_its_matching_gives_no_risk(design):
+    sample = drawn(**design).drop(columns=["risk_stratum", "caliper"], errors="ignore")
+    with pytest.raises(klncc.DataError, match="not drawn from one population"):
+        matched(sample, "histol").fit().predict_risk(WILMS, 1000)
+
+
+@pytest.mark.parametrize("match", ["study", ["instit", "study"], ["centre", "study"]], ids=str)
+def test_new_rows_find_their_stratum_from_the_matching_columns(match, tmp_path):
+    cohort = WILMS.assign(centre=np.where(WILMS.instit == 1, "a, b=c", "it's"))
+    sample = drawn(cohort, match=match)
+    fit = matched(sample, "age").fit()
+    fit.save(tmp_path / "fit.json", baseline=True)
+    expected = fit.predict_risk(sample[["age"]], 365, strata=sample["risk_stratum"])
+    for each in (fit, klncc.load(tmp_path / "fit.json")):
+        close(each.predict_risk(sample[cohort.columns], 365), expected)
+    assert expected.notna().all(axis=None)
+
+
+def test_risk_is_unknown_past_a_stratums_own_follow_up():
+    cohort, short = WILMS.copy(), WILMS.study == 4
+    cohort.loc[short & (cohort.edrel > 180), "rel"] = 0
+    cohort.loc[short, "edrel"] = cohort.edrel.clip(upper=180)
+    sample = drawn(cohort, match="study")
+    for model in (
+        klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age + strata(study)", cohort),
+        matched(sample, "age"),
+        matched(sample.drop(columns="edrel"), "age"),
+    ):
+        risk = model.fit().predict_risk({"age": [40, 40], "study": [3, 4]}, [180, 1825])
+        assert risk.isna().to_numpy().tolist() == [[False, False], [False, True]]
+    with pytest.warns(klncc.DataWarning, match="by 9000 is unknown"):
+        assert model.fit().risk_interval(cohort, 9000).upper.isna().all(axis=None)
+
+
+def test_risk_is_unknown_before_anyone_is_at_risk():
+    start = 50 + WILMS.age / 12
+    cohort = WILMS.assign(start=start, edrel=start + WILMS.edrel / 365)
+    whole = klncc.CoxModel.from_formula("Surv(start, edrel, rel) ~ histol", cohort)
+    for model in (whole, matched(drawn(cohort, entry="start"), "histol")):
+        assert model.fit().predict_risk(cohort[:1], [10, 55]).isna().iloc[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_baseline_hazard_that_a_double_cannot_hold_is_refused(sign):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2015, 2021, 300)
+    fit = klncc.CoxModel(year, rng.exponential(np.exp(sign * (year - 2018))), year > 0).fit()
+    with pytest.raises(klncc.DataError, match="Centre the columns"):
+        fit.baseline_hazard()
+    assert 0 < fit.predict_risk([[2018]], 1).iloc[0, 0] < 1

@@ -89,3 +89,15 @@ def test_an_offset_is_never_ignored():
     for rows in (None, model):
         with pytest.raises(klncc.DataError, match="offset= goes with new data"):
             model.fit().predict(rows, offset=DATA.offset)
+
+
+def test_identical_rows_are_tied_in_the_concordance():
+    for seed in range(20):  # which rows BLAS would round differently depends on its kernel
+        rng = np.random.default_rng(seed)
+        patterns, group = rng.normal(size=(10, 8)).round(1), rng.integers(10, size=79)
+        time, event = rng.exponential(size=79), rng.random(79) < 0.7
+        model = klncc.CoxModel(patterns[group], time, event)
+        fit = model.fit(lam=1e-3, alpha=0)
+        lp, pairs = (patterns @ fit.coef.to_numpy())[group], event[:, None] & (time[:, None] < time)
+        right = (pairs * ((lp[:, None] > lp) + 0.5 * (lp[:, None] == lp))).sum() / pairs.sum()
+        close(fit.score(model)["concordance"], right)

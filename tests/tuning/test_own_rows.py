@@ -52,3 +52,63 @@ def test_another_study_with_the_same_layout_may_lend():
     second[:, 0] = first[:, 0]
     target, lender = (klncc.ConditionalLogit(x, case, sets) for x in (first, second))
     assert target.fit_cv(external=lender.fit(), sources=[lender], repeats=1).best.converged
+
+
+WILMS = klncc.datasets.load_wilms()
+
+
+def cox(frame, terms="age + stage"):
+    return klncc.CoxModel.from_formula(f"Surv(edrel, rel) ~ {terms}", frame)
+
+
+def arrays(frame, columns=("age", "stage")):
+    frame = frame.sample(frac=1, random_state=len(frame)).reset_index(drop=True)
+    return klncc.CoxModel(frame[list(columns)], frame.edrel, frame.rel)
+
+
+def nested(cohort, terms="age + stage", columns=None):
+    sample = klncc.sample_ncc(cohort, time="edrel", event="rel", controls=1, seed=1)
+    sample = sample if columns is None else sample[["case", "set", *columns]]
+    return klncc.ConditionalLogit.from_formula(f"case ~ {terms} + strata(set)", sample)
+
+
+RICH = WILMS.assign(z=np.random.default_rng(0).normal(size=len(WILMS)))
+SHARING = {
+    "sorted": lambda: (cox(WILMS.sort_values("age")), cox(WILMS)),
+    "shuffled arrays": lambda: (arrays(WILMS), cox(WILMS)),
+    "a subset": lambda: (arrays(WILMS.iloc[::20]), cox(WILMS)),
+    "a superset": lambda: (arrays(WILMS), cox(WILMS[WILMS.study == 3])),
+    "a tenth in common": lambda: (arrays(RICH[:2000], "z"), cox(RICH[1800:], "z")),
+    "other knots": lambda: (cox(WILMS[::3], "ns(age, 3)"), cox(WILMS, "ns(age, 3)")),
+    "another endpoint": lambda: (cox(RICH.assign(edrel=RICH.seqno), "z"), cox(RICH, "z")),
+    "a nested sample": lambda: (nested(WILMS, "histol"), cox(WILMS, "histol")),
+    "a sample's covariates": lambda: (nested(RICH, "z", ["z"]), cox(RICH, "z")),
+    "the sample's cohort": lambda: (cox(RICH, "z"), nested(RICH, "z")),
+}
+
+
+@pytest.mark.parametrize("case", SHARING)
+def test_shared_people_are_recognised(case):
+    target, lender = SHARING[case]()
+    with pytest.raises(klncc.DataError, match="shares its people"):
+        target.check_external(lender.fit())
+
+
+def test_discrete_matched_sets_are_recognised_in_part_and_in_another_order():
+    infert, formula = klncc.datasets.load_infert(), "case ~ spontaneous + induced + strata(stratum)"
+    lender = klncc.ConditionalLogit.from_formula(formula, infert).fit()
+    for rows in (infert[infert.stratum < 40], infert[::-1].reset_index(drop=True)):
+        with pytest.raises(klncc.DataError, match="shares its people"):
+            klncc.ConditionalLogit.from_formula(formula, rows).check_external(lender)
+
+
+@pytest.mark.parametrize("terms", ["histol", "stage + histol", "age", "age + stage + instit"])
+@pytest.mark.parametrize("years", [False, True])
+def test_other_people_raise_no_alarm_on_discrete_data(terms, years):
+    cohort = WILMS.assign(edrel=np.ceil(WILMS.edrel / 365)) if years else WILMS
+    rng = np.random.default_rng(0)
+    for share in (0.1, 0.5, 0.5, 0.9):
+        lent = rng.random(len(cohort)) < share
+        ours, theirs = (cohort[rows].reset_index(drop=True) for rows in (~lent, lent))
+        for target in (cox(ours, terms), nested(ours, terms)):
+            assert target.check_external(cox(theirs, terms).fit()).slope_se > 0

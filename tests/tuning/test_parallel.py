@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info
 
 import klncc
-from klncc._tuning.parallel import Runner
+from klncc._fitting.parallel import Runner
 from klncc.datasets import simulate_matched
 
 
@@ -23,11 +23,11 @@ def tune(**options):
 
 
 def solves_on_this_worker():
-    return sys.modules["klncc._tuning.search"].solve.calls
+    return sys.modules["klncc._fitting.search"].solve.calls
 
 
 def count_solves():
-    from klncc._tuning import search
+    from klncc._fitting import search
 
     original = search.solve
 
@@ -124,6 +124,6 @@ class PerThreadBlas(threading.local):
 
 def test_workers_limit_a_blas_that_counts_by_thread(monkeypatch):
     blas = PerThreadBlas()
-    monkeypatch.setattr("klncc._tuning.parallel.blas_controller", lambda: blas)
+    monkeypatch.setattr("klncc._fitting.parallel.blas_controller", lambda: blas)
     assert Runner(2, "Counting").map(lambda: blas.threads, [()] * 4) == [1] * 4
     assert Runner(1, "Counting").map(lambda: blas.threads, [()]) == [4]

@@ -53,3 +53,20 @@ def test_tasks_select_together():
 def test_bad_settings_are_named(options):
     with pytest.raises(klncc.DataError, match=next(iter(options))):
         model().select_stable(**options)
+
+
+def test_no_bound_is_claimed_that_a_lender_can_break():
+    wrong = klncc.External(dict.fromkeys(model().columns, 0.0) | {"x20": 0.8})
+    result = model().select_stable(external=wrong, eta=1, pairs=10)
+    assert "x20" in result.selected
+    assert np.isnan(result.bound)
+    assert "no bound" in result.summary()
+
+
+def test_separated_halves_do_not_enter_the_coefficients():
+    """Of 8 pairs that differ in x0, 2 go against it, so some halves have none that do."""
+    study = simulate_matched(80, controls=1, coef=[0.8, 0, 0], seed=1)
+    exposed = (study.sets < 8) & (study.case == (study.sets >= 2))
+    pairs = klncc.ConditionalLogit(np.c_[exposed, study.X], study.case, study.sets)
+    coef = pairs.select_stable(penalty_factor={"x0": 0}).coef["x0"]
+    assert 0 < coef < np.log(6) + 0.5

@@ -7,13 +7,15 @@ from klncc._data.labels import Labelled, read_labels
 from klncc._data.names import match_names, suggestion
 from klncc._data.read import read_arrays, read_formula
 from klncc._data.sets import LostCases
-from klncc._data.table import Table
+from klncc._data.table import ModelMatrix, Provenance, Table
 
 __all__ = [
     "Coding",
     "Labelled",
     "LostCases",
+    "ModelMatrix",
     "NewRows",
+    "Provenance",
     "Table",
     "harmonise",
     "match_names",

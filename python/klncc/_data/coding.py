@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from klncc._data.column import Floats, listing
 from klncc._data.formula.syntax import column_expression
@@ -22,12 +24,12 @@ from klncc._data.matrix import (
     submatrix,
 )
 from klncc._data.rows import Rows
+from klncc._data.sampled import stratum_label
+from klncc._storage import stored
 from klncc.errors import DataError
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
+@stored("coding")
 @dataclass(frozen=True)
 class Coding:
     """A model's columns and how they are made. It holds nothing about single rows."""
@@ -37,7 +39,8 @@ class Coding:
     layout: tuple[str, ...] = ()  # the array form's columns by position, lacking ones included
     strata: tuple[Variable, ...] = ()
     offsets: tuple[Variable, ...] = ()
-    risk_strata: tuple[Variable, ...] = ()
+    risk_strata: tuple[Variable, ...] = ()  # of the baseline hazard
+    matching: tuple[Variable, ...] = ()  # what `sample_ncc` made the column of risk strata from
     array_offset: bool = False  # the model had an offset that new data cannot supply
 
     @cached_property
@@ -50,6 +53,13 @@ class Coding:
     def variables(self) -> list[Variable]:
         """The distinct variables of the terms."""
         return list(dict.fromkeys(v for term in self.as_terms() for v in term.variables))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns of the caller's data that the terms read."""
+        if self.terms is None:
+            return list(self.columns)
+        return list(dict.fromkeys(n for v in self.variables for n in v.expression.names))
 
     def as_terms(self) -> tuple[Term, ...]:
         """The terms, where each column of the array form is a numeric term."""
@@ -143,7 +153,13 @@ class NewRows:
 
     @cached_property
     def risk_strata(self) -> Labelled:
-        return self._labelled(self._coding.risk_strata, "risk strata")
+        own, matching = self._coding.risk_strata, self._coding.matching
+        if not matching or not self._frame or self._frame.find(own[0].label) is not None:
+            return self._labelled(own, "strata")
+        codes, labels = self._labelled(matching, "matching")
+        if len(matching) > 1:
+            labels = [stratum_label([v.label for v in matching], levels) for levels in labels]
+        return Labelled(codes, labels)
 
     def _labelled(self, variables: tuple[Variable, ...], what: str) -> Labelled:
         frame = self._frame_with(variables, what)

@@ -16,11 +16,13 @@ from klncc._data.column import Array, Column, is_pandas, listing, read_column
 from klncc._data.missing import without_codes
 from klncc._data.names import fold, suggestion
 from klncc._data.rows import Rows
+from klncc._storage import stored
 from klncc.errors import DataError
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
+@stored("frame")
 class Frame:
     """Reads columns by name, on the rows in use. It converts only those that are asked for."""
 
@@ -59,6 +61,13 @@ class Frame:
 
     def on(self, rows: Rows) -> Frame:
         return Frame(self._native, self._keys, rows)
+
+    def only(self, names: Iterable[str]) -> Frame:
+        keys = [self._keys[j] for j in sorted({*map(self.position, names)})]
+        return Frame({key: self._native[key] for key in keys}, keys, self.rows)
+
+    def _state(self) -> dict[str, Any]:
+        return {"native": self._native, "keys": self._keys, "rows": self.rows}
 
     def find(self, name: str) -> int | None:
         """The column of this name, or else the only one that fits up to case and spaces."""

@@ -14,7 +14,7 @@ from klncc._data.formula.terms import Term, build_matrix, column_names
 from klncc._data.formula.variable import Variable
 from klncc._data.labels import check_spelling, factorise, level_text, plain_level
 from klncc._data.names import fold, match_names
-from klncc._data.table import Table
+from klncc._data.table import ModelMatrix, Provenance
 from klncc.errors import DataError, warn
 
 # What a variable is, apart from how it is coded: its family, and what that is applied to.
@@ -24,10 +24,11 @@ _FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
 _FAMILIES = {"bs": "bs", "ns": "ns", "poly": "poly", "scale": "scale", "center": "scale"}
 
 
-def harmonise(tables: Sequence[Table]) -> list[Table]:
+def harmonise(tables: Sequence[Provenance]) -> list[Provenance]:
     """Recode each shared term as the first table that has it does. The target comes first.
 
-    A table that needs no change is returned as it is. What cannot be recoded is refused.
+    A table that needs no change is returned as it is, and any other as a `ModelMatrix`. What
+    cannot be recoded is refused.
     """
     if all(table.frame is None for table in tables):
         _refuse_near_names(tables)
@@ -90,7 +91,7 @@ def _describe(variable: Variable) -> str:
     return f"the {'factor' if variable.kind == 'factor' else 'numeric term'} {variable.label!r}"
 
 
-def _with_state(variable: Variable, state: State, table: Table) -> Variable:
+def _with_state(variable: Variable, state: State, table: Provenance) -> Variable:
     """A factor with the levels that it takes under another table's cut points."""
     if variable.kind != "factor" or variable.state == state or table.frame is None:
         return variable
@@ -134,7 +135,9 @@ def _follow(
     return Term(variables, tuple(leader.values()))
 
 
-def _recode(table: Table, terms: tuple[Term, ...], shared: dict[Variable, Variable]) -> Table:
+def _recode(
+    table: Provenance, terms: tuple[Term, ...], shared: dict[Variable, Variable]
+) -> Provenance:
     if table.frame is None or terms == table.coding.terms:
         return table
     values = {}
@@ -148,10 +151,11 @@ def _recode(table: Table, terms: tuple[Term, ...], shared: dict[Variable, Variab
                 "coded as in the target. Compute it as a column in each data set."
             )
     coding = replace(table.coding, columns=column_names(terms), terms=terms)
-    return replace(table, x=build_matrix(terms, values, table.rows), coding=coding)
+    x = build_matrix(terms, values, table.rows)
+    return replace(ModelMatrix(x=x, **table.provenance()), coding=coding)
 
 
-def _refuse_near_names(tables: Sequence[Table]) -> None:
+def _refuse_near_names(tables: Sequence[Provenance]) -> None:
     """Columns are shared by exact name, so two spellings of one would silently split it."""
     known = dict.fromkeys(tables[0].columns)
     for table in tables[1:]:

@@ -23,21 +23,21 @@ from klncc.errors import DataError, warn
 class Inputs:
     """A model's inputs on all the caller's rows.
 
-    `inputs` maps each role that was given (event, group, time, entry, weights, offset, cluster)
+    `roles` maps each role that was given (event, group, time, entry, weights, offset, cluster)
     to its columns, under the names that messages use. Only group, offset and cluster can have
     several.
     """
 
     rows: Rows
     matched: bool
-    inputs: dict[str, dict[str, Column]]
+    roles: dict[str, dict[str, Column]]
     extras: dict[str, dict[str, Column]]
 
     def present(self) -> Mask | None:
         """The rows whose weight is not 0, or None if that is all of them."""
-        if "weights" not in self.inputs:
+        if "weights" not in self.roles:
             return None
-        ((what, column),) = self.inputs["weights"].items()
+        ((what, column),) = self.roles["weights"].items()
         weights = as_numbers(column, what)
         bad = (weights < 0) | np.isinf(weights)
         if bad.any():
@@ -57,13 +57,13 @@ class Inputs:
         _refuse_empty(rows, counts)
         fields: dict[str, Any] = {"rows": rows, "missing_counts": counts}
         for role in ("time", "entry", "weights", "offset"):
-            if role in self.inputs:
-                fields[role] = _finite_sum(self.inputs[role], rows)
+            if role in self.roles:
+                fields[role] = _finite_sum(self.roles[role], rows)
         if not self.matched:
             fields["time"], fields["entry"] = tie_times(fields["time"], fields.get("entry"), rows)
-        if "cluster" in self.inputs:
-            fields["cluster"] = cross(_take(self.inputs["cluster"], rows.kept)).codes
-        event = self._event(present)
+        if "cluster" in self.roles:
+            fields["cluster"] = cross(_take(self.roles["cluster"], rows.kept)).codes
+        event = self.event(present)
         fields["event"] = self._with_cases(event if rows.kept is None else event[rows.kept])
         fields.update(self._groups(event, dropped, rows))
         if dropped is not None:
@@ -80,7 +80,7 @@ class Inputs:
         """Count the missing values of each column, and mark the rows that have any."""
         own = [
             (what, column.missing)
-            for columns in self.inputs.values()
+            for columns in self.roles.values()
             for what, column in columns.items()
             if column.missing is not None
         ]
@@ -96,31 +96,31 @@ class Inputs:
                 counts[what], dropped = int(np.count_nonzero(gap)), any_of([dropped, gap])
         return counts, dropped
 
-    def _event(self, present: Mask | None) -> Mask:
-        ((what, column),) = self.inputs["event"].items()
+    def event(self, present: Mask | None) -> Mask:
+        ((what, column),) = self.roles["event"].items()
         if present is not None:
             column = column._replace(missing=any_of([column.missing, ~present]))
         return read_event(column, what)
 
     def _with_cases(self, event: Mask) -> Mask:
         if not np.count_nonzero(event):
-            (what,) = self.inputs["event"]
+            (what,) = self.roles["event"]
             kind = "cases" if self.matched else "events"
             raise DataError(f"There are no {kind}: {what} is 0 or False in every complete row.")
         return event
 
     def _groups(self, event: Mask, dropped: Mask | None, rows: Rows) -> dict[str, Any]:
         """The sets or strata, with what belongs to whole sets."""
-        if "group" not in self.inputs:
+        if "group" not in self.roles:
             return {"group": np.zeros(rows.n_kept, dtype=np.int64), "group_labels": [None]}
-        sets = groups = cross(self.inputs["group"])
+        sets = groups = cross(self.roles["group"])
         if rows.kept is not None:
             groups = factorise(Column(sets.codes[rows.kept], None, sets.labels), "")
         fields: dict[str, Any] = {"group": groups.codes, "group_labels": groups.labels}
         if not self.matched:
             return fields
         weights = None
-        for what, column in self.inputs.get("weights", {}).items():
+        for what, column in self.roles.get("weights", {}).items():
             weights = spread_within_sets(as_numbers(column, what), sets, what)
         extras, fields["risk_stratum_labels"] = self._extras(sets)
         fields["extras"] = {k: v if rows.kept is None else v[rows.kept] for k, v in extras.items()}
@@ -128,7 +128,7 @@ class Inputs:
             known = np.where(values < 0, np.nan, values) if name == RISK_STRATUM else values
             check_extra(name, known, groups.codes, rows)
         if dropped is not None:
-            (outcome,) = self.inputs["event"].values()
+            (outcome,) = self.roles["event"].values()
             lost = lost_case_rows(event, outcome.missing, dropped, sets)
             code_in_table = np.full(len(sets.labels) + 1, -1, dtype=np.int64)
             code_in_table[sets.codes[rows.kept]] = groups.codes

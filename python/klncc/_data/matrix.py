@@ -13,6 +13,7 @@ from scipy.sparse import csc_array, issparse
 from klncc._data.column import (
     Array,
     Column,
+    Floats,
     Mask,
     as_array,
     as_numbers,
@@ -65,6 +66,15 @@ def is_finite(x: Matrix) -> bool:
     values = x if isinstance(x, np.ndarray) else x.data
     # Not a BLAS call, after which its threads would spin on the cores that the fit is about to use.
     return math.isfinite(np.einsum("i->" if values.ndim == 1 else "ij->", values))
+
+
+def row_products(x: Matrix, coef: Floats) -> Floats:
+    """x @ coef, with equal results for equal rows. BLAS would round them by their position."""
+    if not isinstance(x, np.ndarray):
+        return np.asarray(x @ coef)
+    step = max(2**16 // max(len(coef), 1), 1)
+    starts = range(0, max(len(x), 1), step)
+    return np.concatenate([np.multiply(x[k : k + step], coef, order="C").sum(1) for k in starts])
 
 
 def missing_by_column(x: Matrix) -> dict[int, Array]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from klncc._data import sampled
 from klncc._data.coding import Coding
 from klncc._data.column import Column, Mask
 from klncc._data.formula.parse import expand_terms, parse_formula
@@ -25,10 +26,12 @@ from klncc._data.matrix import (
     refuse_infinite,
     submatrix,
 )
+from klncc._data.names import fold
 from klncc._data.rows import refuse_reordered
-from klncc._data.sampled import RISK_STRATUM, refuse_unrecorded_design
 from klncc._data.table import Table
 from klncc.errors import DataError
+
+_FOUND = (sampled.RISK_STRATUM, "case_fraction", "caliper")  # beside at_risk, without being named
 
 
 def read_arrays(
@@ -56,20 +59,20 @@ def read_arrays(
         ("offset", "offset", offset),
         ("cluster", "cluster", cluster),
     )
-    inputs = {role: {what: rows.read(v, what)} for role, what, v in given if v is not None}
+    columns_by_role = {role: {what: rows.read(v, what)} for role, what, v in given if v is not None}
     for role, what, _ in (given[0], given[1 if matched else 2]):
-        if role not in inputs:
+        if role not in columns_by_role:
             raise DataError(f"{what} is required. Give one value for each row.")
     if rows.labels is None:
         refuse_reordered([(what, v) for _, what, v in given if hasattr(v, "index")])
     read = {k: {k: read_extra(v, k, rows)} for k, v in extras.items() if v is not None}
-    study = Inputs(rows, matched, inputs, read)
+    inputs = Inputs(rows, matched, columns_by_role, read)
 
     finite = is_finite(x)
     gaps = {} if finite else {j: as_mask(at, rows.size) for j, at in missing_by_column(x).items()}
-    present = study.present() if gaps else None
+    present = inputs.present() if gaps else None
     empty = {j for j, gap in gaps.items() if (gap if present is None else gap[present]).all()}
-    fields = study.complete({names[j]: gap for j, gap in gaps.items() if j not in empty}, missing)
+    fields = inputs.complete({names[j]: gap for j, gap in gaps.items() if j not in empty}, missing)
     used = [j for j in range(len(names)) if j not in empty] if empty else None
     columns = names if used is None else tuple(names[j] for j in used)
     x = submatrix(x, fields["rows"].kept, used)
@@ -77,7 +80,7 @@ def read_arrays(
         refuse_infinite(x, columns, fields["rows"])
     coding = Coding(columns, layout=names, array_offset=offset is not None)
     lacking = tuple(names[j] for j in sorted(empty))
-    return Table(x, coding, lacking=lacking, unnamed=unnamed, **fields)
+    return Table(x=x, coding=coding, lacking=lacking, unnamed=unnamed, **fields)
 
 
 def read_formula(
@@ -95,30 +98,34 @@ def read_formula(
     parsed = parse_formula(formula, matched)
     frame = require_frame(data).snapshot()
     if extras.get("at_risk") is not None:
-        refuse_unrecorded_design(data, extras)
+        recorded = sampled.recorded_columns(frame, extras["at_risk"])
+        extras = {role: recorded[role] for role in _FOUND if role in recorded} | extras
     if cluster is not None and parsed.roles["cluster"]:
         raise DataError("cluster is given both in the formula and as an argument. Keep one.")
     arguments = {"weights": weights, "offset": offset, "cluster": cluster, **extras}
-    study = Inputs(frame.rows, matched, {}, {})
+    inputs = Inputs(frame.rows, matched, {}, {})
     variables: defaultdict[str, list[Variable]] = defaultdict(list)
     for role, values in arguments.items():
         if values is not None:
             names = _column_names(role, values, frame)
             variables[role] = [Variable(column_expression(name)) for name in names]
             columns = _read_argument(role, values, names, frame, scalar=role in extras)
-            (study.extras if role in extras else study.inputs)[role] = columns
-    present = study.present()
+            (inputs.extras if role in extras else inputs.roles)[role] = columns
+    present = inputs.present()
     for role, expressions in parsed.roles.items():
         for expression in expressions:
             variable, column = learn(expression, frame, present)
             variables[role].append(variable)
-            _add_input(study.inputs.setdefault(role, {}), role, expression.label, column)
+            _add_input(inputs.roles.setdefault(role, {}), role, expression.label, column)
 
     reserved = [name for role in variables.values() for v in role for name in v.expression.names]
+    if matched and parsed.has_dot:
+        written = (*reserved, *(name for v in parsed.variables for name in v.names))
+        reserved += sampled.not_covariates(frame, inputs.event(present), written)
     terms, lacking = _split_lacking(expand_terms(parsed, frame, reserved), frame, present)
     covariates = {e: learn(e, frame, present) for e in dict.fromkeys(chain(*terms))}
     gaps = {e.label: c.missing for e, (_, c) in covariates.items() if c.missing is not None}
-    fields = study.complete(gaps, missing)
+    fields = inputs.complete(gaps, missing)
     coded, values = code_terms(terms, covariates, fields["rows"], parsed.strata_terms)
     x = build_matrix(coded, values, fields["rows"])
     coding = Coding(
@@ -126,17 +133,32 @@ def read_formula(
         terms=coded,
         strata=tuple(variables["group"]),
         offsets=tuple(variables["offset"]),
-        risk_strata=tuple(variables[RISK_STRATUM]),
+        risk_strata=tuple(variables[sampled.RISK_STRATUM if matched else "group"]),
+        matching=_matching(variables[sampled.RISK_STRATUM], frame, fields),
         array_offset=offset is not None and not isinstance(offset, str),
     )
-    return Table(x, coding, lacking=lacking, frame=frame.on(fields["rows"]), **fields)
+    frame = frame.on(fields["rows"])
+    if isinstance(set_time := extras.get("set_time"), str):
+        for _, exit_time in islice(sampled.exit_times(frame, set_time, fields["event"]), 1):
+            fields["extras"][sampled.EXIT_TIME] = exit_time.copy()
+    response = () if matched else (*variables["time"], *variables["event"])
+    follow_up = tuple(name for variable in response for name in variable.expression.names)
+    return Table(x=x, coding=coding, lacking=lacking, frame=frame, follow_up=follow_up, **fields)
+
+
+def _matching(strata: list[Variable], frame: Frame, fields: dict[str, Any]) -> tuple[Variable, ...]:
+    """The columns from which new rows can work out a sample's column of risk strata."""
+    if len(strata) != 1 or not fold(strata[0].label).endswith(sampled.RISK_STRATUM):
+        return ()
+    names = sampled.matching_columns(frame, strata[0].label, fields["risk_stratum_labels"])
+    return tuple(Variable(column_expression(name)) for name in names)
 
 
 def _column_names(role: str, values: Any, frame: Frame) -> list[str]:
     """The columns that an argument names, if it names any. Risk strata may cross several."""
     if isinstance(values, str):
         return [values]
-    several = role == RISK_STRATUM and isinstance(values, list | tuple)
+    several = role == sampled.RISK_STRATUM and isinstance(values, list | tuple)
     return list(values) if several and all(v in frame.names for v in values) else []
 
 

@@ -11,7 +11,7 @@ from klncc._data.coding import Coding
 from klncc._data.column import Floats, Mask
 from klncc._data.formula.terms import Term
 from klncc._data.frame import Frame
-from klncc._data.table import Table
+from klncc._data.table import Provenance
 from klncc.errors import DataError
 
 
@@ -21,7 +21,7 @@ class Recoded(NamedTuple):
     covered: Mask  # the study's columns that the fit has in some form
 
 
-def recode(coding: Coding, names: Sequence[str], table: Table) -> Recoded | None:
+def recode(coding: Coding, names: Sequence[str], table: Provenance) -> Recoded | None:
     """None if the columns `names` of `coding` can be matched to the table's by name."""
     if coding.terms is None or table.frame is None:
         return None
@@ -41,11 +41,40 @@ def recode(coding: Coding, names: Sequence[str], table: Table) -> Recoded | None
         _refuse_gaps(terms, coding, table)
     covered: set[str] = set()
     for term in terms:
-        covered |= lent.intersection(term.names) if term in ours else _counterparts(term, table)
+        covered |= (
+            lent.intersection(term.names)
+            if term in ours
+            else _counterparts(term, table.coding, table.frame)
+        )
     return Recoded(different, x, np.array([name in covered for name in table.columns], dtype=bool))
 
 
-def _same_values(term: Term, coding: Coding, table: Table) -> bool:
+def refuse_learned_bases(lent: Mask, table: Provenance) -> None:
+    """A name cannot say which centre, scale or knots the lender's own data gave its column."""
+    if table.frame is None:
+        return
+    labels = {label for label, used in zip(table.terms, lent, strict=True) if used}
+    for term in table.coding.as_terms():
+        if term.label in labels and _is_learned(term, table.frame):
+            raise DataError(
+                f"{term.label} takes its centre, scale or knots from this model's data, so the "
+                "external model's coefficients of that name mean something else. Write out the "
+                "lender's values in the formula, or give the lender as a Fit or as a score."
+            )
+
+
+def _is_learned(term: Term, frame: Frame) -> bool:
+    """A variable that was only centred is not: no likelihood here can see a constant."""
+    if not any(variable.state for variable in term.variables):
+        return False
+    first, *others = term.variables
+    if others or first.kind != "number" or len(first.expression.names) > 1:
+        return True
+    shift = first.evaluate(frame).values - frame.column(first.expression.names[0]).values
+    return not np.allclose(shift, shift[0], rtol=1e-9, atol=0)
+
+
+def _same_values(term: Term, coding: Coding, table: Provenance) -> bool:
     """As when the table has the same factor, with further levels that none of its rows take."""
     names = term.names
     if not set(names) <= set(table.columns):
@@ -53,11 +82,11 @@ def _same_values(term: Term, coding: Coding, table: Table) -> bool:
     return np.array_equal(_values(coding, names, table), _values(table.coding, names, table))
 
 
-def _values(coding: Coding, names: Sequence[str], table: Table) -> Floats:
+def _values(coding: Coding, names: Sequence[str], table: Provenance) -> Floats:
     return np.asarray(coding.encode(table.frame, columns=names).x)
 
 
-def _refuse_gaps(terms: list[Term], coding: Coding, table: Table) -> None:
+def _refuse_gaps(terms: list[Term], coding: Coding, table: Provenance) -> None:
     for term in terms:
         if (gaps := np.isnan(_values(coding, term.names, table)[:, 0])).any():
             raise DataError(
@@ -66,12 +95,11 @@ def _refuse_gaps(terms: list[Term], coding: Coding, table: Table) -> None:
             )
 
 
-def _counterparts(term: Term, table: Table) -> set[str]:
-    """The columns of the table's term with this label, or else of those with the same variables."""
-    assert table.frame is not None
-    ours, variables = table.coding.as_terms(), _variables(term, table.frame)
+def _counterparts(term: Term, coding: Coding, frame: Frame) -> set[str]:
+    """The columns of the term with this label, or else of those with the same variables."""
+    ours, variables = coding.as_terms(), _variables(term, frame)
     alike = [each for each in ours if each.label == term.label]
-    alike = alike or [each for each in ours if _variables(each, table.frame) == variables]
+    alike = alike or [each for each in ours if _variables(each, frame) == variables]
     return {name for each in alike for name in each.names}
 
 

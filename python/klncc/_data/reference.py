@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from klncc._data.column import listing
 from klncc._data.formula.terms import Term
 from klncc._data.formula.variable import Variable
-from klncc._data.table import Table
+from klncc._data.frame import Frame
+from klncc._data.labels import level_text
+from klncc._data.names import match_names
+from klncc._data.table import Provenance
 from klncc.errors import DataError
 
 # A column, as the level or part of each of its variables. Level 0 is the reference.
@@ -19,7 +23,7 @@ Cell: TypeAlias = frozenset[tuple[Variable, int]]
 
 
 def reference_columns(
-    names: Sequence[str], places: Sequence[int | None], table: Table
+    names: Sequence[str], places: Sequence[int | None], table: Provenance
 ) -> dict[int, dict[int, int]]:
     """Write each name of a reference level as a signed sum of the names of the model's columns.
 
@@ -28,7 +32,7 @@ def reference_columns(
     """
     if None not in places or table.frame is None:
         return {}
-    levels = _Levels(names, places, table)
+    levels = _Levels(names, places, table, table.frame)
     sums = {k: levels.expand(cell) for cell, k in levels.named.items() if places[k] is None}
     return {
         k: {levels.named[cell]: sign for cell, sign in cells.items()}
@@ -37,11 +41,25 @@ def reference_columns(
     }
 
 
+def refuse_unseen_references(levels: Mapping[str, Sequence[str]], table: Provenance) -> None:
+    """`levels` are those that a lender saw. Its coefficients cannot be against any other."""
+    factors = [v for v in table.coding.variables if v.kind == "factor"] if levels else []
+    for name, seen in levels.items():
+        (j,) = match_names([name], [v.label for v in factors], "the external model")
+        if j is not None and (reference := level_text(factors[j].levels[0])) not in seen:
+            raise DataError(
+                f"The external model never saw {reference!r}, this model's reference level of "
+                f"{name}. It knows {listing(seen)}. Make one of those the reference."
+            )
+
+
 class _Levels:
     """The model's columns, those that it leaves out as references, and which a lender names."""
 
-    def __init__(self, names: Sequence[str], places: Sequence[int | None], table: Table) -> None:
-        self.table, self.names = table, names
+    def __init__(
+        self, names: Sequence[str], places: Sequence[int | None], table: Provenance, frame: Frame
+    ) -> None:
+        self.frame, self.names = frame, names
         terms = table.coding.as_terms()
         self.factors = {frozenset(term.variables): _with_reference(term) for term in terms}
         self.columns = dict(pair for term in terms for pair in _cells(term))
@@ -61,11 +79,10 @@ class _Levels:
     @cached_property
     def in_use(self) -> set[tuple[Variable, int]]:
         """Sources can bring levels that none of the target's rows take."""
-        assert self.table.frame is not None
         return {
             (factor, int(level))
             for factor in set().union(*self.factors.values())
-            for level in np.unique(factor.encode(self.table.frame).values)
+            for level in np.unique(factor.encode(self.frame).values)
         }
 
     def expand(self, cell: Cell) -> Counter[Cell]:

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from klncc._data.column import Array, Column, Mask, is_pandas, listing, read_column
+from klncc._storage import stored
 from klncc.errors import DataError
 
 
+@stored("rows")
 class Rows(NamedTuple):
     """`size` rows with their pandas index, if any, and which of them are still in use."""
 

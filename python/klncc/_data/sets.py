@@ -11,9 +11,11 @@ import numpy as np
 from klncc._data.column import Array, Codes, Floats, Mask, listing
 from klncc._data.labels import Labelled
 from klncc._data.rows import Rows
+from klncc._storage import stored
 from klncc.errors import DataError
 
 
+@stored("lost cases")
 @dataclass(frozen=True, eq=False)
 class LostCases:
     """One entry for each case that was dropped for a missing value.

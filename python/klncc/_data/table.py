@@ -1,13 +1,14 @@
-"""The checked data of one model."""
+"""The checked data of one model, and where in the caller's data it came from."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from klncc._data.coding import Coding
 from klncc._data.column import Array, Codes, Floats, Mask
@@ -19,40 +20,24 @@ from klncc._data.names import match_names
 from klncc._data.omitted import omitted_column
 from klncc._data.rows import Rows
 from klncc._data.sets import LostCases
+from klncc._storage import fields_of, stored
 from klncc.errors import DataError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NONE_LOST = LostCases(np.zeros(0, dtype=np.int64))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    """The complete rows, in the caller's order. Every array but `x` is a private copy.
+@stored("provenance")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Provenance:
+    """Which of the caller's rows are used, and how their columns are made and named."""
 
-    `x` is a float64 or float32 array of any strides, which may be the caller's own memory, or a
-    canonical `csc_array`. Nothing here reads it, so its holder may replace it with None.
-    """
-
-    x: Matrix | None
     coding: Coding
     rows: Rows
-    event: Mask
-    group: Codes  # sets or strata, numbered from 0 by sorted label
-    group_labels: Sequence[Any]  # [None] for a cohort without strata
+    frame: Frame | None = None  # a formula's data, on the rows in use
+    follow_up: tuple[str, ...] = ()  # the columns of `frame` that a cohort's response reads
     lacking: tuple[str, ...] = ()  # columns, or a formula's terms, that are wholly missing
-    time: Floats | None = None
-    entry: Floats | None = None
-    weights: Floats | None = None
-    offset: Floats | None = None
-    cluster: Codes | None = None
-    extras: Mapping[str, Array] = field(default_factory=dict)  # inputs for absolute risk, by row
-    risk_stratum_labels: Sequence[Any] | None = None  # also of strata whose rows were all dropped
-    lost: LostCases = _NONE_LOST
     n_missing: int = 0  # rows dropped for missing values; those of weight 0 are not counted
     missing_counts: Mapping[str, int] = field(default_factory=dict)
-    frame: Frame | None = None
     unnamed: bool = False  # X was an array, so its columns are named by their positions
 
     @property
@@ -68,6 +53,10 @@ class Table:
     def index(self) -> pd.Index[Any]:
         """The caller's labels of the complete rows."""
         return self.rows.kept_index()
+
+    def provenance(self) -> dict[str, Any]:
+        """The fields of this class, without a subclass's."""
+        return {name: getattr(self, name) for name in _PROVENANCE}
 
     def align(self, values: Any, what: str) -> Floats:
         """One finite number for each complete row.
@@ -94,11 +83,42 @@ class Table:
         written = [str(name) for name in names]
         others = set(self.frame.names if self.frame else ()).difference(columns)
         if self.frame and not others.isdisjoint(written):
-            used = (name for v in self.coding.variables for name in v.expression.names)
-            others -= {self.frame.names[self.frame.position(name)] for name in used}
+            others -= {self.frame.names[self.frame.position(name)] for name in self.coding.inputs}
         found = iter(match_names([n for n in written if n not in others], columns, what))
         return [None if name in others else next(found) for name in written]
 
     def omitted_column(self, name: str) -> Floats | None:
         """The values that a coefficient's name stands for in a formula's data, if it fits any."""
         return None if self.frame is None else omitted_column(name, self.frame)
+
+    def _state(self) -> dict[str, Any]:
+        """A pickle holds none of the caller's columns that the model does not use."""
+        used = (*self.coding.inputs, *self.follow_up)
+        return fields_of(self) | {"frame": self.frame and self.frame.only(used)}
+
+
+_PROVENANCE = [each.name for each in fields(Provenance)]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelMatrix(Provenance):
+    """`x` has floats of any strides, perhaps in the caller's memory, or is canonical CSC."""
+
+    x: Matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Table(ModelMatrix):
+    """The complete rows, in the caller's order. Every array but `x` is a private copy."""
+
+    event: Mask
+    group: Codes  # sets or strata, numbered from 0 by sorted label
+    group_labels: Sequence[Any]  # [None] for a cohort without strata
+    time: Floats | None = None
+    entry: Floats | None = None
+    weights: Floats | None = None
+    offset: Floats | None = None
+    cluster: Codes | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)  # inputs for absolute risk, by row
+    risk_stratum_labels: Sequence[Any] | None = None  # also of strata whose rows were all dropped
+    lost: LostCases = _NONE_LOST

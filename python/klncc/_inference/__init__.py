@@ -1,1 +1,1 @@
-"""Standard errors, tests, residuals and absolute risk."""
+"""Standard errors, tests, residuals and absolute risk, from a study and its coefficients."""

@@ -2,58 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from klncc._data.column import Codes, Floats
-from klncc._engine.dataset import Dataset
-from klncc._engine.plan import Member
-from klncc._inference.covariance import invert, robust_units, score_covariance
+from klncc._design.cohort import CohortDesign
+from klncc._design.study import Study
+from klncc._inference.covariance import invert, score_covariance
 from klncc._inference.residuals import centred, schoenfeld_residuals
+from klncc.errors import DataError
 
-TIME_TRANSFORMS = ("km", "rank", "identity", "log")
+TimeTransform: TypeAlias = Literal["km", "rank", "identity", "log"]
+
+_SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding alone could have made
 
 
 def chi_squared_table(tests: Mapping[Any, tuple[float, int]]) -> pd.DataFrame:
-    from scipy.special import chdtrc
-
     table = pd.DataFrame(list(tests.values()), index=list(tests), columns=["statistic", "df"])
     return table.assign(p_value=chdtrc(table["df"], np.maximum(table["statistic"], 0)))
 
 
 def quadratic_form(vector: Floats, cov: Floats) -> float:
-    return float(vector @ invert(cov) @ vector) if np.isfinite(cov).all() else np.nan
+    """v' cov⁻¹ v, or NaN if `cov` is singular, as a robust one is with too few clusters."""
+    if not (np.isfinite(cov).all() and (cov.diagonal() > 0).all()):
+        return np.nan
+    spread = np.sqrt(cov.diagonal())
+    values, vectors = np.linalg.eigh(cov / np.outer(spread, spread))
+    if (values < _SINGULAR).any():
+        return np.nan
+    return float(((vector / spread @ vectors) ** 2 / values).sum())
 
 
-def global_tests(member: Member, own: Floats, cov: Floats, gain: float) -> pd.DataFrame:
-    """`own` and `cov` are by the member's columns, and `gain` is the rise in ℓ from β = 0."""
-    data, columns = member.data, np.flatnonzero(~np.isnan(own))
-    zero = np.zeros(data.width)
-    score = data.study.gradients(zero[None], data.threads)[0, columns]
+def global_tests(study: Study, coef: Floats, cov: Floats, gain: float) -> pd.DataFrame:
+    """`gain` is the rise in ℓ from β = 0."""
+    columns, zero = np.flatnonzero(~np.isnan(coef)), np.zeros(study.width)
+    score = study.gradient(zero)[columns]
     statistics = {
         "likelihood ratio": 2 * gain,
-        "wald": quadratic_form(own[columns], cov[np.ix_(columns, columns)]),
-        "score": quadratic_form(score, data.study.information(zero, columns, data.threads)),
+        "wald": quadratic_form(coef[columns], cov[np.ix_(columns, columns)]),
+        "score": quadratic_form(score, study.information(zero, columns)),
     }
-    if robust_units(member) is not None:
-        statistics["robust score"] = quadratic_form(score, score_covariance(member, zero, columns))
+    if study.design.robust:
+        statistics["robust score"] = quadratic_form(score, score_covariance(study, zero, columns))
+        # The units' scores sum to zero at the estimate, so they span one dimension fewer.
+        if np.count_nonzero(np.bincount(study.design.units)) <= len(columns):
+            statistics["wald"] = statistics["robust score"] = np.nan
     return chi_squared_table({name: (value, len(columns)) for name, value in statistics.items()})
 
 
-def proportional_hazards_test(
-    data: Dataset, own: Floats, terms: Sequence[str], transform: str
-) -> pd.DataFrame:
+def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransform) -> pd.DataFrame:
     """The score test for adding x · g(t) to the model, for each term and for all together."""
-    columns, coef = np.flatnonzero(~np.isnan(own)), np.nan_to_num(own)
-    x, g = centred(data, columns), _transformed_times(data, transform)
-    g = g - g[data.outcome.event].mean()
-    score = schoenfeld_residuals(data, coef, x) @ (g * data.row_weights)
-    rows, mass, _, _ = data.study.risk_sets(np.zeros(data.rows), x[:0])
+    design, terms = study.design, study.coding.column_terms
+    if not isinstance(design, CohortDesign):
+        raise DataError("The proportional-hazards test is for cohorts.")
+    columns, coef = np.flatnonzero(~np.isnan(coef)), np.nan_to_num(coef)
+    x, g = centred(study, columns), _transformed_times(design, transform)
+    g = g - g[design.event].mean()
+    score = schoenfeld_residuals(study, coef, x) @ (g * design.row_weights)
+    rows, events, _, _ = study.core.risk_sets(np.zeros(study.rows), x[:0])
     plain, mixed, squared = (
-        x @ data.study.times_curvature(coef, x, mass * g[rows] ** power).T for power in range(3)
+        x @ study.core.times_curvature(coef, x, events * g[rows] ** power).T for power in range(3)
     )
     variance = squared - mixed @ invert(plain) @ mixed
     members: dict[str, list[int]] = {}
@@ -67,9 +79,10 @@ def proportional_hazards_test(
     return chi_squared_table(dict(enumerate(tests))).set_axis(labels)
 
 
-def _transformed_times(data: Dataset, transform: str) -> Floats:
-    _, event, time, entry, _, _ = data.outcome
-    assert time is not None
+def _transformed_times(design: CohortDesign, transform: TimeTransform) -> Floats:
+    event, time, entry = design.event, design.time, design.entry
+    if transform == "log" and time[event].min() <= 0:
+        raise DataError('transform="log" needs positive event times. Use "km" or "rank".')
     if transform in ("identity", "log"):
         return time if transform == "identity" else np.log(np.where(event, time, 1))
     counts: Codes

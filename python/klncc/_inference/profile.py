@@ -6,35 +6,33 @@ from dataclasses import replace
 
 import numpy as np
 
+from klncc._core import Status
 from klncc._data.column import Floats
-from klncc._engine.solve import NOT_CONVERGED, Solution, solve_one
-from klncc._engine.transfer import ORDINARY, Transfer
+from klncc._solver.problem import Problem, Solution
 
 _LONGEST_REACH = 1e4  # a limit that would move a linear predictor further is infinite
 
 
-def profile_limits(plan: Transfer, best: Solution, cov: Floats, z: float) -> Floats:
+def profile_limits(problem: Problem, tol: float, best: Solution, cov: Floats, z: float) -> Floats:
     """For each coefficient, where the deviance has risen by z² with the others refitted."""
-    profile = _Profile(plan, best, cov)
-    limits = np.full((plan.width, 2), np.nan)
-    for column, j in enumerate(plan.target.positions):
+    profile = _Profile(problem, tol, best, cov)
+    limits = np.full((len(best.coef), 2), np.nan)
+    for j in range(len(best.coef)):
         if not np.isnan(best.coef[j]):
-            limits[j] = [best.coef[j] + s * profile.distance(column, s, z) for s in (-1, 1)]
+            limits[j] = [best.coef[j] + s * profile.distance(j, s, z) for s in (-1, 1)]
     return limits
 
 
 class _Profile:
-    def __init__(self, plan: Transfer, best: Solution, cov: Floats) -> None:
-        self._plan, self._best, self._cov = plan, best, cov
-        objective = plan.objective(ORDINARY)
-        self._objective = replace(objective, free=objective.free & ~np.isnan(best.coef))
+    def __init__(self, problem: Problem, tol: float, best: Solution, cov: Floats) -> None:
+        self._tol, self._best, self._cov = tol, best, cov
+        self._problem = replace(problem, free=problem.free & ~np.isnan(best.coef))
 
     def distance(self, column: int, sign: int, z: float) -> float:
         """Newton's method on the root of the deviance, which is nearly linear, within a bracket."""
-        data, positions, _ = self._plan.target
         unit, wald = (
-            1 / data.largest_values[column],
-            z * np.sqrt(self._cov.diagonal()[positions[column]]),
+            1 / self._problem.blocks[0].core.largest_values()[column],
+            z * np.sqrt(self._cov.diagonal()[column]),
         )
         first = distance = min(wald, 8 * unit) if wald > 0 else 8 * unit
         inside, outside = 0.0, np.inf
@@ -54,18 +52,16 @@ class _Profile:
 
     def _root_deviance(self, column: int, move: float) -> tuple[float, float]:
         """With one coefficient held `move` from its estimate; and the derivative in `move`."""
-        best, j = self._best, self._plan.target.positions[column]
+        best, j = self._best, column
         held = np.full(len(best.coef), np.nan)
         held[j] = best.coef[j] + move
-        objective = replace(self._objective, held=held, free=self._objective.free & np.isnan(held))
+        problem = replace(self._problem, held=held, free=self._problem.free & np.isnan(held))
         # To first order, the others follow their regression on the one that is held.
         start = None if best.diverging else best.coef + move * self._cov[j] / self._cov[j, j]
-        solution = solve_one(objective, self._plan.tol, start)
-        if solution.status == NOT_CONVERGED:
+        solution = problem.solve(self._tol, start)
+        if solution.status == Status.NOT_CONVERGED:
             return np.nan, np.nan
         root = float(np.sqrt(max(2 * (best.loglik - solution.loglik), 0)))
-        (block,) = objective.blocks
+        (block,) = problem.blocks
         coef = block.own(np.nan_to_num(solution.coef))
-        return root, block.study.gradients(coef[None], objective.threads)[0, column] / max(
-            root, 1e-9
-        )
+        return root, block.core.gradients(coef[None], problem.threads)[0, column] / max(root, 1e-9)

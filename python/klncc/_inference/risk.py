@@ -8,6 +8,7 @@ import numpy as np
 
 from klncc._data import Labelled
 from klncc._data.column import Codes, Floats, listing
+from klncc._data.outcome import tie_tolerance
 from klncc._inference.baseline import Baseline, Curve
 from klncc.errors import DataError, warn
 
@@ -24,12 +25,16 @@ def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
 
 
 def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
-    """Rows × times."""
-    if times.max() > baseline.horizon:
-        warn(f"The data end well before time {times.max():g}, so risk stops rising where they do.")
+    """Rows × times. NaN where a row's stratum has no follow-up."""
+    if times.max() > (end := max(curve.end + _slack(curve) for curve in baseline.curves if curve)):
+        warn(
+            f"The data end at about time {end:g}, so the risk by {times.max():g} is unknown (NaN)."
+        )
     hazard = np.full((len(linear), len(times)), np.nan)
     for rows, curve, at in _by_stratum(baseline, stratum, times):
-        hazard[rows] = np.exp(linear[rows, None] - baseline.centre) * curve.hazard[at]
+        followed = (times >= curve.start - _slack(curve)) & (times <= curve.end + _slack(curve))
+        steps = np.where(followed, curve.hazard[at], np.nan)
+        hazard[rows] = np.exp(linear[rows, None] - baseline.centre) * steps
     return hazard
 
 
@@ -62,5 +67,9 @@ def _by_stratum(
                 f"Every case in the stratum {listing([baseline.labels[stratum[rows[0]]]])} was "
                 "lost to missing values, so its risk cannot be estimated."
             )
-        # A time that differs from an event's only by rounding is that time.
-        yield rows, curve, np.searchsorted(curve.time, times + 1e-12 * np.abs(times), side="right")
+        yield rows, curve, np.searchsorted(curve.time, times + _slack(curve), side="right")
+
+
+def _slack(curve: Curve) -> float:
+    """A time that differs from one in the data only by rounding is that time."""
+    return tie_tolerance(curve.time) if len(curve.time) else 0.0

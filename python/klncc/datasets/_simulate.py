@@ -1,14 +1,15 @@
 """Seeded simulators of matched studies and cohorts."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtri
 
 from klncc._data.column import Floats
+from klncc._storage import stored
 from klncc.datasets._studies import Cohort, Integers, MatchedStudy
 from klncc.errors import DataError
 
@@ -77,8 +78,8 @@ def simulate_matched(
     labels = np.repeat(np.arange(sets), sizes)
     X = _covariates(rng, len(labels), len(truth), correlation, kind)
     case = _conditional_cases(rng, X @ truth, labels, case_counts)
-    again = partial(
-        simulate_matched, cases=cases, controls=controls, correlation=correlation, kind=kind
+    again = _Recipe(
+        "matched", {"cases": cases, "controls": controls, "correlation": correlation, "kind": kind}
     )
     return MatchedStudy(X, truth, case, labels, _simulate=again)
 
@@ -150,17 +151,32 @@ def simulate_cohort(
     if distinct_times is not None:
         _require_counts(distinct_times=distinct_times)
         entry, time = _coarsen(entry, time, distinct_times)
-    again = partial(
-        simulate_cohort,
-        strata=strata,
-        censoring=censoring,
-        late_entry=late_entry,
-        distinct_times=distinct_times,
-        correlation=correlation,
-        kind=kind,
+    again = _Recipe(
+        "cohort",
+        {
+            "strata": strata,
+            "censoring": censoring,
+            "late_entry": late_entry,
+            "distinct_times": distinct_times,
+            "correlation": correlation,
+            "kind": kind,
+        },
     )
     design = (entry if late_entry else None, labels if strata > 1 else None)
     return Cohort(X, truth, time, event, *design, hazard, _simulate=again)
+
+
+@stored("simulation recipe")
+@dataclass(frozen=True)
+class _Recipe:
+    """How to draw another study of the same design."""
+
+    design: str
+    options: dict[str, Any]
+
+    def __call__(self, size: int, **changes: Any) -> MatchedStudy | Cohort:
+        simulate = simulate_matched if self.design == "matched" else simulate_cohort
+        return simulate(size, **self.options, **changes)
 
 
 def _coefficients(

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from klncc._data.column import Floats
+from klncc._storage import stored
 
 Integers = NDArray[np.int64]
 _Self = TypeVar("_Self", bound="_Simulated")
@@ -98,6 +99,7 @@ def _apart(seed: int | None) -> np.random.SeedSequence:
     return np.random.SeedSequence(seed, spawn_key=(1,))
 
 
+@stored("simulated sets")
 @dataclass(frozen=True, eq=False, repr=False)
 class MatchedStudy(_Simulated):
     """Matched sets from `simulate_matched`.
@@ -133,6 +135,7 @@ class MatchedStudy(_Simulated):
         return {"case": self.case, "set": self.sets}
 
 
+@stored("simulated cohort")
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort(_Simulated):
     """A cohort from `simulate_cohort`.

@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from klncc._data import match_names, settings, suggestion
-from klncc._data.column import Array, Floats
+from klncc._data.column import Array
 from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
 from klncc.plot._canvas import GREY, axes, label, legend, require
+from klncc.results.coefficients import normal_quantile
 from klncc.results.fit import Fit
 
 MOST_NAMED_CURVES = 10
@@ -67,7 +68,11 @@ def forest(
     if not fit.converged:
         raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
     shown = _largest(fit, top) if columns is None else _named(fit, columns)
-    series, z = _series(fit), fit._quantile(level)
+    estimate = fit._estimate
+    series, z = (
+        {**estimate.report.beside, "borrowed": (estimate.coef, estimate.se)},
+        normal_quantile(level),
+    )
     ax = axes(ax, 1.3 + len(shown) * max(0.36, 0.15 * len(series)))
     ax.axvline(1, color="0.3", linewidth=0.6)
     for row in range(0, len(shown), 2):
@@ -81,13 +86,13 @@ def forest(
         colour, marker = _STYLES.get(name) or (next(colours), "s")
         ax.hlines(y, lower, upper, color=colour, linewidth=1.4)
         entries.append((ax.plot(ratio, y, marker, color=colour, markersize=5)[0], name))
-    ax.set_yticks(range(len(shown)), [label(fit._index[j]) for j in shown], fontsize="small")
+    ax.set_yticks(range(len(shown)), [label(estimate.labels[j]) for j in shown], fontsize="small")
     ax.set_ylim(len(shown) - 0.5, -0.5)
     _ratio_axis(ax)
     interval = "" if fit.lam else f", with {100 * level:g}% interval"
-    ax.set_xlabel(f"{fit._report.ratio(fit).capitalize()}{interval}")
-    if columns is None and len(shown) < len(fit._index):
-        ax.set_title(f"The {len(shown)} largest of {len(fit._index):,} coefficients")
+    ax.set_xlabel(f"{estimate.effect.capitalize()}{interval}")
+    if columns is None and len(shown) < len(estimate.labels):
+        ax.set_title(f"The {len(shown)} largest of {len(estimate.labels):,} coefficients")
     legend(ax, entries if len(entries) > 1 else [])
     return ax
 
@@ -145,7 +150,7 @@ def risk_curves(
     few = len(risk) <= MOST_NAMED_CURVES
     style: dict[str, Any] = {} if few else {"color": GREY, "linewidth": 0.6}
     lines = ax.plot(times, risk.to_numpy().T, drawstyle="steps-post", **style)
-    if few and level is not None and fit._cov is not None:
+    if few and level is not None and fit._estimate.cov is not None:
         limits = (limit.to_numpy() for limit in fit.risk_interval(new_data, times, level, **rows))
         for line, lower, upper in zip(lines, *limits, strict=True):
             colour = line.get_color()
@@ -156,7 +161,7 @@ def risk_curves(
 
 
 def _largest(fit: Fit, top: int) -> Array:
-    size = np.nan_to_num(np.abs(fit._estimate), nan=-1)
+    size = np.nan_to_num(np.abs(fit._estimate.coef), nan=-1)
     count = settings.whole(top, "top", 1)
     if fit.lam:
         count = min(count, int(np.count_nonzero(size > 0)) or count)
@@ -164,7 +169,10 @@ def _largest(fit: Fit, top: int) -> Array:
 
 
 def _named(fit: Fit, columns: Sequence[str]) -> Array:
-    names, known = [columns] if isinstance(columns, str) else list(columns), fit._columns.names
+    names, known = (
+        [columns] if isinstance(columns, str) else list(columns),
+        fit._estimate.columns.names,
+    )
     if not names:
         raise DataError("columns is empty. Name at least one.")
     places = match_names(names, known, "columns")
@@ -172,22 +180,6 @@ def _named(fit: Fit, columns: Sequence[str]) -> Array:
         if place is None:
             raise DataError(f"The fit has no column {name!r}. {suggestion(str(name), known)}")
     return np.array(places)
-
-
-def _series(fit: Fit) -> dict[str, tuple[Floats, Floats]]:
-    """Coefficients and standard errors by name. The errors are NaN where they are unknown."""
-    beside, plan = fit._report.beside, fit._plan
-    errors = {name: np.full(len(fit._index), np.nan) for name in beside}
-    if plan is not None and beside:
-        if "internal" in beside and fit._internal is not None:
-            errors["internal"] = np.sqrt(fit._internal.cov.diagonal())
-        lenders = (external for external in plan.externals if external.has_coefficients)
-        for name, lender in zip((n for n in beside if n != "internal"), lenders, strict=True):
-            if lender.cov is not None:
-                places = plan.target.positions[lender.covered]
-                errors[name][places] = np.sqrt(lender.cov.diagonal()[: len(places)])
-    series = {name: (coef, errors[name]) for name, coef in beside.items()}
-    return {**series, "borrowed": (fit._estimate, fit._errors)}
 
 
 def _ratio_axis(ax: Axes) -> None:

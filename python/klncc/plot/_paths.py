@@ -11,13 +11,13 @@ from matplotlib.collections import LineCollection
 
 from klncc._data import settings
 from klncc._data.column import Floats, listing
-from klncc._tuning.stability import Stability
 from klncc.errors import DataError
-from klncc.multitask import MultiTaskFit
 from klncc.plot import _grid
 from klncc.plot._canvas import GREY, axes, legend, require
 from klncc.results.fit import Fit
 from klncc.results.path import Path
+from klncc.results.stability import Stability
+from klncc.results.tasks import MultiTaskFit
 
 
 def coef_path(

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from klncc.multitask import MultiTaskFit
 from klncc.plot import _grid
 from klncc.plot._canvas import axes, legend, require
 from klncc.results.cross_validation import CrossValidation
 from klncc.results.fit import Fit
+from klncc.results.tasks import MultiTaskFit
 
 
 def cv_curve(

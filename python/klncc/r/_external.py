@@ -8,11 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from klncc._data import Table, settings
+from klncc._borrowing import METHODS
+from klncc._borrowing.lacking import Absent
+from klncc._data import Provenance, settings
 from klncc._data.column import Floats, listing
+from klncc._data.frame import Frame
 from klncc._data.labels import level_text
 from klncc.errors import DataError, warn
-from klncc.lenders import Absent, External, Method
+from klncc.lenders import External, FittedExternal, Method
 from klncc.models import Model
 from klncc.r._frames import to_r
 from klncc.r._session import RObject, call, is_r_object, session, to_python
@@ -100,17 +103,19 @@ def _lender(r_fit: Any, model: Model | None, lam: Any, absent: Absent, method: M
     if "terms" not in found:
         return External(_glmnet_coefficients(coef), absent=absent, method=method)
     terms = [_read_term(term, coef) for term in found["terms"]]
-    if model is None or model._table.frame is None:
-        weights = _by_name(terms, coef)
+    if model is None or (frame := model._provenance.frame) is None:
+        weights, coding = _by_name(terms, coef), None
     else:
-        r_columns = _r_columns(r_fit, terms, model._table)
-        translated = _translate(terms, coef, r_columns, model)
+        r_columns = _r_columns(r_fit, terms, frame)
+        translated = _translate(terms, coef, r_columns, model, frame)
         if translated is None:
-            score = pd.Series(r_columns @ coef.fillna(0).to_numpy(), model._table.index)
+            score = pd.Series(r_columns @ coef.fillna(0).to_numpy(), model._provenance.index)
             return _as_score(terms, score, absent, method)
-        weights = translated
+        weights, coding = translated, model._study.coding
     matrix, cov = weights.to_numpy(), found["cov"].reshape(len(coef), len(coef))
-    return External(weights @ coef.fillna(0), matrix @ cov @ matrix.T, absent=absent, method=method)
+    values, cov = weights @ coef.fillna(0), matrix @ cov @ matrix.T
+    levels = {} if coding else dict(found["levels"] or {})
+    return FittedExternal(values, cov, absent=absent, method=method, coding=coding, levels=levels)
 
 
 def _as_r_object(r_fit: Any) -> Any:
@@ -153,14 +158,13 @@ def _by_name(terms: list[Term], coef: pd.Series[float]) -> pd.DataFrame:
     return identity.iloc[[j for term in terms for j in term.columns]]
 
 
-def _r_columns(r_fit: Any, terms: list[Term], table: Table) -> Floats:
-    """The R model's matrix on the table's complete rows."""
-    assert table.frame is not None
+def _r_columns(r_fit: Any, terms: list[Term], frame: Frame) -> Floats:
+    """The R model's matrix on the frame's complete rows."""
     names = list(dict.fromkeys(name for term in terms for name in term.variables))
-    table.frame.require(names)
+    frame.require(names)
     data: dict[str, Any] = {}
     for name in names:
-        column = table.frame.column(name)
+        column = frame.column(name)
         if column.levels is None:
             values = pd.Series(column.values, dtype="boolean" if column.is_logical else "float64")
         else:
@@ -170,16 +174,15 @@ def _r_columns(r_fit: Any, terms: list[Term], table: Table) -> Floats:
     x: Floats = to_python(call("model_columns", fit=r_fit, data=to_r(pd.DataFrame(data))))
     if not np.isfinite(x).all():
         raise DataError("The R model's terms are not finite in some rows. Check their variables.")
-    return x.reshape(-1, len(table.event)).T
+    return x.reshape(-1, frame.rows.n_kept).T
 
 
 def _translate(
-    terms: list[Term], coef: pd.Series[float], r_columns: Floats, model: Model
+    terms: list[Term], coef: pd.Series[float], r_columns: Floats, model: Model, frame: Frame
 ) -> pd.DataFrame | None:
     """Weights that turn R's coefficients into the model's, or None if some term has no such."""
-    table, parts = model._table, []
-    assert table.frame is not None
-    find = table.frame.find
+    table, parts = model._provenance, []
+    find = frame.find
     needs = [
         {find(name) for variable in term.variables for name in variable.expression.names}
         for term in table.coding.as_terms()
@@ -188,7 +191,7 @@ def _translate(
     for term in terms:
         variables = {*map(find, term.variables)}
         ours = np.flatnonzero([needed <= variables for needed in needs])
-        weights = _combination(model._data.values(ours).T, r_columns[:, term.columns])
+        weights = _combination(model._study.values(ours).T, r_columns[:, term.columns])
         if weights is not None:
             names = [table.columns[j] for j in ours]
             part = pd.DataFrame(weights, names, coef.index[term.columns])
@@ -204,7 +207,7 @@ def _translate(
     return pd.concat(parts).groupby(level=0, sort=False).sum().reindex(columns=coef.index).fillna(0)
 
 
-def _reads_as(name: str, values: Floats, table: Table) -> bool:
+def _reads_as(name: str, values: Floats, table: Provenance) -> bool:
     """Whether klncc computes R's values from a name that is not among the model's columns."""
     try:
         ours = table.omitted_column(name) if values.any() else None
@@ -227,7 +230,7 @@ def _combination(ours: Floats, theirs: Floats) -> Floats | None:
 
 
 def _as_score(terms: list[Term], score: Any, absent: Absent, method: Method) -> External:
-    if method != "kl":
+    if METHODS[settings.choice(method, "method", list(METHODS))].needs_coefficients:
         raise DataError(
             f"The R model's terms are not combinations of this model's, so method={method!r} has "
             'no coefficients to pull. Use method="kl", or the same terms and knots.'

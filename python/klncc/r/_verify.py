@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from klncc._engine.dataset import Dataset
-from klncc._engine.plan import Member, lacking_columns
-from klncc._engine.transfer import Transfer
-from klncc._inference.covariance import robust_units
+from klncc._borrowing.sources import SourceTerms
+from klncc._data.column import Floats
+from klncc._design.alignment import Aligned
+from klncc._design.design import Design
 from klncc.errors import DataError
 from klncc.r._session import call, session, to_python
+from klncc.results.analysis import Analysis
 from klncc.results.fit import Fit
 
 MAX_CELLS = 20_000_000  # rows × columns of the dense matrix that R gets
@@ -52,22 +53,28 @@ def verify(fit: Fit) -> pd.DataFrame:
     """
     if not isinstance(fit, Fit):
         raise DataError("verify takes one Fit, such as model.fit(), path[i] or cv.best.")
-    plan = fit._with_data("A check in R")
-    _refuse_inexpressible(fit, plan)
-    _refuse_vast(fit, plan)
-    ordinary = not (fit.lam or fit._setting.borrows)
+    analysis = fit._analysis("A check in R")
+    plan, setting, design = (
+        analysis.call.plan,
+        analysis.setting,
+        analysis.call.plan.target.study.design,
+    )
+    sources = next((way for way in plan.ways if isinstance(way, SourceTerms)), None)
+    _refuse_inexpressible(analysis, sources)
+    _refuse_vast(analysis)
+    ordinary = not (fit.lam or setting.borrows)
     penalty = {"lam": fit.lam, "alpha": fit.alpha, **plan.penalty._asdict()}
-    cluster = robust_units(plan.target) if ordinary else None
+    robust = ordinary and design.robust
     arguments = {
-        "ties": _tie_rule(fit, plan, cluster is not None),
-        "studies": [_study(member, len(plan.columns.names)) for member in plan.members],
-        "eta": np.array(fit._setting.eta),
-        "scores": [external.score(plan.target.data) for external in plan.externals],
+        "ties": _tie_rule(analysis, robust),
+        "studies": [_study(aligned, len(plan.columns.names)) for aligned in plan.studies],
+        "eta": np.array(setting.eta),
+        "scores": [term.model.score(plan.target.study) for term in plan.externals],
         "tau": fit.tau,
-        "pooled": plan.weighting == "pooled",
+        "pooled": sources is not None and sources.weighting == "pooled",
         "penalty": penalty if fit.lam and plan.penalty.factor.any() else None,
-        "cluster": cluster,
-        "matched": fit._matched,
+        "cluster": design.units if robust else None,
+        "matched": design.kind == "matched",
     }
     with session():
         in_r = to_python(call("refit", **arguments))
@@ -84,31 +91,33 @@ def _refuse(reason: str) -> NoReturn:
     raise DataError(f"R cannot express this fit: {reason}.")
 
 
-def _refuse_inexpressible(fit: Fit, plan: Transfer) -> None:
-    loans = [loan for loan, eta in zip(plan.loans, fit._setting.eta, strict=True) if eta]
-    lacks = any(lacking_columns(source, plan.target).any() for source in plan.members[1:])
-    if not fit.converged:
+def _refuse_inexpressible(analysis: Analysis, sources: SourceTerms | None) -> None:
+    plan, setting = analysis.call.plan, analysis.setting
+    terms = [term for term in plan.externals if setting.eta[term.index]]
+    lacking = [term.lacking for term in terms]
+    if not analysis.solution.converged:
         _refuse("it has no finite estimate to compare")
     if plan.firth:
         _refuse("coxph has no Firth penalty")
-    if fit.lam and plan.is_task:
+    if setting.lam and analysis.call.is_task:
         _refuse("glmnet has no penalty that joins tasks")
-    if fit.lam and plan.penalty.group is not None:
+    if setting.lam and plan.penalty.group is not None:
         _refuse("glmnet has no penalty_groups")
-    if plan.deviation is not None:
+    if sources is not None and sources.deviation is not None:
         _refuse("neither coxph nor glmnet has Sources(deviation=)")
-    if any(loan.external.method != "kl" for loan in loans):
+    if not all(term.weight_is_linear for term in terms):
         _refuse('only method="kl" can be written as weighted rows')
-    if any(loan.adjusts for loan in loans) or (lacks and plan.absent == "adjust" and fit.tau < 1):
+    lacking += sources.lacking if sources is not None and setting.tau != 1 else []
+    if any(each.adjusted.any() for each in lacking):
         _refuse('a lender lacks some columns, and only absent="zero" can be written as rows')
 
 
-def _refuse_vast(fit: Fit, plan: Transfer) -> None:
-    rows, target = sum(member.data.rows for member in plan.members), plan.target.data
-    if any(fit._setting.eta):
-        group, event = target.outcome[:2]
-        events = 1 if target.matched else np.bincount(group, event)
-        rows += 2 * int((np.bincount(group) * events).sum())
+def _refuse_vast(analysis: Analysis) -> None:
+    plan, design = analysis.call.plan, analysis.call.plan.target.study.design
+    rows = sum(study.rows for study, _ in plan.studies)
+    if any(analysis.setting.eta):
+        events = 1 if design.units_stand_alone else np.bincount(design.group, design.event)
+        rows += 2 * int((np.bincount(design.group) * events).sum())
     if rows * max(len(plan.columns.names), 10) > MAX_CELLS:
         raise DataError(
             f"R would need up to {rows:,} dense rows of {len(plan.columns.names):,} columns, which "
@@ -116,46 +125,47 @@ def _refuse_vast(fit: Fit, plan: Transfer) -> None:
         )
 
 
-def _tie_rule(fit: Fit, plan: Transfer, robust: bool) -> str:
+def _tie_rule(analysis: Analysis, robust: bool) -> str:
     """The one rule that serves every data set. Without tied events, all the rules agree."""
-    members = plan.members if fit.tau < 1 else plan.members[:1]
-    rules = {member.data.ties for member in members if _has_ties(member.data)}
-    if any(fit._setting.eta) and rules - {"breslow"}:
+    setting, designs = analysis.setting, [study.design for study, _ in analysis.studies]
+    rules: set[str] = {design.ties for design in designs if _has_ties(design)}
+    if any(setting.eta) and rules - {"breslow"}:
         _refuse('with tied events or several cases in a set, eta needs ties="breslow"')
     if len(rules) > 1:
         _refuse("its data sets have different rules for ties")
-    weighted = len(members) > 1 or plan.target.data.outcome.weights is not None
-    if rules == {"exact"} and (weighted or robust or fit.lam):
+    weighted = len(designs) > 1 or designs[0].weights is not None
+    if rules == {"exact"} and (weighted or robust or setting.lam):
         _refuse("its exact likelihood for several cases takes no weights, clusters, tau or lam")
     return rules.pop() if rules else "breslow"
 
 
-def _has_ties(data: Dataset) -> bool:
-    group, event, time = data.outcome[:3]
-    events = np.column_stack([group, group if time is None else time])[event]
+def _times(design: Design) -> Floats:
+    """To R, a matched set is a stratum whose rows all leave at one time."""
+    return getattr(design, "time", np.ones(len(design.event)))
+
+
+def _has_ties(design: Design) -> bool:
+    events = np.column_stack([design.group, _times(design)])[design.event]
     return len(np.unique(events, axis=0)) < len(events)
 
 
-def _study(member: Member, width: int) -> dict[str, Any]:
-    data, outcome = member.data, member.data.outcome
-    x, varies = np.zeros((data.rows, width)), np.zeros(width)
-    x[:, member.positions] = data.values(np.arange(data.width)).T
-    varies[member.positions] = data.varies
-    time = np.ones(data.rows) if outcome.time is None else outcome.time
+def _study(aligned: Aligned, width: int) -> dict[str, Any]:
+    (study, positions), design = aligned, aligned.study.design
+    x, varies = np.zeros((study.rows, width)), np.zeros(width)
+    x[:, positions], varies[positions] = study.values(np.arange(study.width)).T, study.varies
     # Only the order of times matters. glmnet needs them positive, and can misplace a censored or
     # entering row that ties with an event, so those come just after it.
-    event_times = np.unique(time[outcome.event])
-    stop = np.searchsorted(event_times, time, "right") + 0.5 * ~outcome.event
-    start: Any = np.zeros(data.rows)
-    if outcome.entry is not None:
-        start = np.searchsorted(event_times, outcome.entry, "right") + 0.25
+    event_times = np.unique(_times(design)[design.event])
+    start: Any = np.zeros(study.rows)
+    if (entry := getattr(design, "entry", None)) is not None:
+        start = np.searchsorted(event_times, entry, "right") + 0.25
     return {
         "x": x,
         "varies": varies,
         "start": start,
-        "stop": stop,
-        "event": outcome.event,
-        "group": outcome.group,
-        "weight": data.row_weights,
-        "offset": np.zeros(data.rows) if outcome.offset is None else outcome.offset,
+        "stop": np.searchsorted(event_times, _times(design), "right") + 0.5 * ~design.event,
+        "event": design.event,
+        "group": design.group,
+        "weight": design.row_weights,
+        "offset": np.zeros(study.rows) if design.offset is None else design.offset,
     }

@@ -39,6 +39,7 @@ describe_coxph <- function(fit) {
     coef = unname(coef),
     cov = as.double(fit$var),
     offset = !is.null(attr(fit$terms, "offset")),
+    levels = lapply(fit$xlevels, as.character),
     terms = lapply(names(fit$assign), describe_term, fit, variables)
   )
 }

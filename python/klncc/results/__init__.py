@@ -1,1 +1,1 @@
-"""What the verbs return. Results are immutable and picklable."""
+"""What the verbs return. An `Estimate` is plain data, and a `Fit` may also have the rows."""

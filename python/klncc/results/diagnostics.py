@@ -2,101 +2,116 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from klncc._data import settings
-from klncc._engine.transfer import Transfer
-from klncc._inference import hypotheses, residuals
+from klncc._inference import residuals
 from klncc._inference.covariance import invert
-from klncc.errors import DataError
-
-if TYPE_CHECKING:
-    from klncc.results.fit import Fit
+from klncc._inference.hypotheses import TimeTransform, proportional_hazards_test
+from klncc.results.coefficients import Coefficients
 
 ResidualKind = Literal["martingale", "score", "dfbeta", "schoenfeld"]
 
 
-class Diagnostics:
-    @property
-    def _fit(self) -> Fit:
-        return cast("Fit", self)
-
+class Diagnostics(Coefficients):
     @property
     def loglik_null(self) -> float:
         """The log-likelihood with every coefficient at zero."""
-        data = self._fit._with_data("loglik_null").target.data
-        return data.loglik(np.zeros(data.width))
+        study = self._analysis("loglik_null").call.plan.target.study
+        return study.loglik(np.zeros(study.width))
 
     @property
     def aic(self) -> float:
         """Akaike's criterion, for an ordinary fit. NaN after borrowing or a penalty."""
-        fit = self._fit
-        if fit.lam or fit._setting.borrows:
+        estimate = self._estimate
+        if estimate.setting.lam or estimate.setting.borrows:
             return np.nan
-        return 2 * (int(np.count_nonzero(~np.isnan(fit._estimate))) - fit.loglik)
+        return 2 * (int(np.count_nonzero(~np.isnan(estimate.coef))) - estimate.solution.loglik)
 
     def tests(self) -> pd.DataFrame:
-        """The likelihood-ratio, Wald and score tests that every coefficient is zero.
+        """Test that every coefficient is zero, in a fit with no lender and no ``lam``.
 
-        With robust errors, only the Wald and robust score tests allow for them. Under Firth's
-        penalty, the likelihood ratio is the penalised one.
+        Returns
+        -------
+        pandas.DataFrame
+            ``statistic``, ``df`` and ``p_value`` of the likelihood-ratio, Wald and score tests.
+            Robust errors add the robust score test; only that and Wald's are then valid, and they
+            are NaN if there are too few clusters. Firth's likelihood ratio is the penalised one.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age", data).fit().tests().index.tolist()
+        ['likelihood ratio', 'wald', 'score']
         """
-        fit, plan = self._fit, self._ordinary("A global test", firth=True)
-        data, positions, _ = plan.target
-        assert fit._cov is not None
-        study = plan.firth_study if plan.firth else data.study
-        gain = fit._solution.loglik + study.losses(np.zeros((1, data.width)), data.threads)[0, 0]
-        cov = fit._cov[np.ix_(positions, positions)]
-        return hypotheses.global_tests(plan.target, fit._estimate[positions], cov, gain)
+        return self._ordinary("A global test", firth=True).tests()
 
     def residuals(self, kind: ResidualKind = "martingale") -> pd.Series[float] | pd.DataFrame:
-        """Residuals as R defines them, in the caller's row order and with the caller's index.
+        """Residuals as R defines them, in your rows' order and with your index.
 
-        Martingale and score residuals are unweighted, and dfbeta is weighted. Schoenfeld
-        residuals have a row for each event. dfbeta is for ordinary fits; the rest suit any.
+        Parameters
+        ----------
+        kind
+            Martingale and score residuals are unweighted, and dfbeta is weighted. Schoenfeld
+            residuals have a row for each event. dfbeta needs a fit with no lender and no ``lam``.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            A Series of martingale residuals, or else a column for each coefficient.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age + stage", data).fit()
+        >>> fit.residuals("schoenfeld").shape
+        (571, 2)
         """
-        settings.choice(kind, "kind", ("martingale", "score", "dfbeta", "schoenfeld"))
-        fit = self._fit
-        plan = (
-            self._ordinary("dfbeta", firth=True)
-            if kind == "dfbeta"
-            else fit._with_data("A residual")
-        )
-        data, positions, table = plan.target
-        assert table is not None
-        coef, index = fit._own_coef, table.index
+        settings.choice(kind, "kind", get_args(ResidualKind))
+        dfbeta = kind == "dfbeta"
+        analysis = self._ordinary("dfbeta", firth=True) if dfbeta else self._analysis("A residual")
+        study, positions = analysis.call.plan.target.aligned
+        coef, index = analysis.known_coef, analysis.call.provenances[0].index
         if kind == "martingale":
-            return pd.Series(residuals.martingale_residuals(data, coef), index, name=kind)
-        columns = np.flatnonzero(~np.isnan(fit._estimate[positions]))
+            return pd.Series(residuals.martingale_residuals(study, coef), index, name=kind)
+        columns = np.flatnonzero(~np.isnan(analysis.own.coef))
         if kind == "schoenfeld":
-            values = residuals.schoenfeld_residuals(data, coef, residuals.centred(data, columns))
-            values, index = values[:, table.event], index[table.event]
+            values = residuals.schoenfeld_residuals(study, coef, residuals.centred(study, columns))
+            values, index = values[:, study.design.event], index[study.design.event]
         else:
-            values = residuals.score_residuals(data, coef, columns, weighted=kind == "dfbeta")
-        if kind == "dfbeta":
-            values = invert(data.study.information(coef, columns, data.threads)) @ values
-        return pd.DataFrame(values.T, index, fit._index[positions[columns]])
+            values = residuals.score_residuals(study, coef, columns, weighted=dfbeta)
+        if dfbeta:
+            values = invert(study.information(coef, columns)) @ values
+        return pd.DataFrame(values.T, index, analysis.labels[positions[columns]])
 
-    def test_proportional_hazards(
-        self, transform: Literal["km", "rank", "identity", "log"] = "km"
-    ) -> pd.DataFrame:
-        """For each term and for all, a score test of a change with time (R's ``cox.zph``)."""
-        settings.choice(transform, "transform", hypotheses.TIME_TRANSFORMS)
-        data, positions, table = self._ordinary("The proportional-hazards test").target
-        assert table is not None
-        if table.time is None:
-            raise DataError("The proportional-hazards test is for cohorts.")
-        if transform == "log" and table.time[table.event].min() <= 0:
-            raise DataError('transform="log" needs positive event times. Use "km" or "rank".')
-        own = self._fit._estimate[positions]
-        return hypotheses.proportional_hazards_test(data, own, table.terms, transform)
+    def test_proportional_hazards(self, transform: TimeTransform = "km") -> pd.DataFrame:
+        """Test whether a cohort's effects change with time, as R's ``cox.zph`` does.
 
-    def _ordinary(self, what: str, firth: bool = False) -> Transfer:
-        fit = self._fit
-        plan = fit._with_data(what)
-        if fit.lam or fit._setting.borrows or (plan.firth and not firth):
-            raise DataError(f"{what} is for an ordinary fit, with no borrowing and no penalty.")
-        return plan.alone() if plan.externals or len(plan.members) > 1 else plan
+        Parameters
+        ----------
+        transform
+            The scale of time: ``"km"``, ``"rank"``, ``"identity"`` or ``"log"``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``statistic``, ``df`` and ``p_value`` of a score test for each term, and in the row
+            ``GLOBAL`` for all together. A term that is itself named GLOBAL is shown in backticks.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age + C(stage)", data).fit()
+        >>> fit.test_proportional_hazards()["df"].to_dict()
+        {'age': 1, 'C(stage)': 3, 'GLOBAL': 4}
+        """
+        settings.choice(transform, "transform", get_args(TimeTransform))
+        analysis = self._ordinary("The proportional-hazards test")
+        study = analysis.call.plan.target.study
+        return proportional_hazards_test(study, analysis.own.coef, transform)

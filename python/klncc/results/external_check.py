@@ -8,20 +8,22 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from klncc._borrowing.binding import BoundExternal
+from klncc._borrowing.way import Target
 from klncc._data.column import listing
-from klncc._engine.external import BoundExternal
-from klncc._engine.transfer import Transfer
-from klncc._inference.covariance import own_estimate
 from klncc._inference.hypotheses import chi_squared_table, quadratic_form
+from klncc._inference.own_fit import OwnFit
+from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.summary import Reported, Summary
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
+@stored("external check")
 @dataclass(frozen=True, eq=False, repr=False)
 class ExternalCheck(Reported):
-    """An external model against the target's own data.
+    """An external model against the target's own data, as `check_external` returns it.
 
     Attributes
     ----------
@@ -30,6 +32,15 @@ class ExternalCheck(Reported):
         useless, and negative if it points the wrong way.
     statistic, df, p_value
         The overall test of conflict, over all the columns that the external model has.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> data, formula = klncc.datasets.load_wilms(), "Surv(edrel, rel) ~ stage + histol"
+    >>> earlier = klncc.CoxModel.from_formula(formula, data[data.study == 3]).fit()
+    >>> check = klncc.CoxModel.from_formula(formula, data[data.study == 4]).check_external(earlier)
+    >>> round(check.slope, 1)
+    0.8
     """
 
     slope: float
@@ -46,11 +57,30 @@ class ExternalCheck(Reported):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """The target's fit on the external model's own columns, and a test of each difference."""
+        """The target's fit on the external model's own columns, and a test of each difference.
+
+        The columns are ``internal``, ``external``, ``difference``, ``se`` and ``p_value``.
+        """
         return self._table.copy()
 
     def summary(self) -> Summary:
-        """The slope and the tests, with likely causes of any conflict."""
+        """The slope and the tests, with likely causes of any conflict.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data, formula = klncc.datasets.load_wilms(), "Surv(edrel, rel) ~ stage + histol"
+        >>> earlier = klncc.CoxModel.from_formula(formula, data[data.study == 3]).fit()
+        >>> model = klncc.CoxModel.from_formula(formula, data[data.study == 4])
+        >>> print(model.check_external(earlier).summary())
+        Check of the external model
+        ...
+        """
         lower, upper = self.slope_interval
         heading = [
             f"Calibration slope {self.slope:.3g} (95% interval {lower:.3g} to {upper:.3g})",
@@ -88,11 +118,13 @@ class ExternalCheck(Reported):
         return notes
 
 
-def check_external(plan: Transfer, external: BoundExternal) -> ExternalCheck:
-    slope = own_estimate(plan.on_columns(external.score(plan.target.data)[:, None], ["slope"]))
+def check_external(target: Target, external: BoundExternal) -> ExternalCheck:
+    slope = OwnFit(
+        target.study.on_columns(external.score(target.study)[:, None]), target.tol
+    ).finite
     if slope is None or np.isnan(slope.coef[0]):
         raise DataError("The external score is constant within every set or stratum.")
-    table, statistic, df = _conflicts(plan, external)
+    table, statistic, df = _conflicts(target, external)
     if not df:  # With no columns to test, only the slope can conflict.
         statistic, df = (slope.coef[0] - 1) ** 2 / slope.cov[0, 0], 1
     p_value = chi_squared_table({"overall": (statistic, df)})["p_value"].iloc[0]
@@ -100,12 +132,13 @@ def check_external(plan: Transfer, external: BoundExternal) -> ExternalCheck:
     return ExternalCheck(float(slope.coef[0]), error, float(statistic), df, float(p_value), table)
 
 
-def _conflicts(plan: Transfer, external: BoundExternal) -> tuple[pd.DataFrame, float, int]:
+def _conflicts(target: Target, external: BoundExternal) -> tuple[pd.DataFrame, float, int]:
     """Fit the covered columns, with the rest of the external score as an offset."""
-    data, positions, _ = plan.target
-    columns = np.flatnonzero(external.covered)
-    names = [plan.columns.names[j] for j in positions[columns]]
-    own = own_estimate(plan.on_columns(data.matrix()[:, columns], names, external.extra_score))
+    study, columns = target.study, np.flatnonzero(external.covered)
+    names = [study.coding.columns[j] for j in columns]
+    own = OwnFit(
+        study.on_columns(study.matrix()[:, columns], external.omitted_score), target.tol
+    ).finite
     internal = np.full(len(names), np.nan) if own is None else own.coef
     difference = internal - external.coef[columns]
     known = np.flatnonzero(~np.isnan(difference))

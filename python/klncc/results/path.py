@@ -5,22 +5,23 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 import pandas as pd
 
-from klncc._engine.grid import Setting
-from klncc._engine.plan import Plan
-from klncc._engine.solve import CONVERGED, Solution
+from klncc._borrowing.way import Setting
+from klncc._fitting.plan import Plan
+from klncc._solver.problem import Solution
+from klncc._storage import stored
+from klncc.results.context import Context, Result
 from klncc.results.summary import Reported, Summary
-
-Result = TypeVar("Result")
 
 
 def settings_table(plan: Plan, settings: Sequence[Setting]) -> dict[str, Any]:
     """A column for each setting. Named external models get `eta_<name>` in place of `eta`."""
-    names = ["eta" if e.name is None else f"eta_{e.name}" for e in plan.externals] or ["eta"]
+    models = (term.model for term in plan.externals)
+    names = ["eta" if model.name is None else f"eta_{model.name}" for model in models] or ["eta"]
     rows = [
         (*(eta or (0,)), 1 if tau is None else tau, lam, alpha) for eta, tau, alpha, lam in settings
     ]
@@ -28,44 +29,74 @@ def settings_table(plan: Plan, settings: Sequence[Setting]) -> dict[str, Any]:
     return dict(zip([*names, "tau", "lam", "alpha"], columns, strict=True))
 
 
+@stored("path")
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Reported, Generic[Result]):
-    """Fits over a grid, with λ varying fastest. ``path[i]`` is the fit in row i.
+    """Fits over a grid, as `fit_path` returns them.
+
+    ``path[i]`` is the fit in row i of `grid`. A path has a length, and can be iterated over.
 
     Attributes
     ----------
     stopped
         Why some points of the grid are left out, or None if it is complete.
+
+    Examples
+    --------
+    >>> import klncc
+    >>> study = klncc.datasets.simulate_matched(100, seed=1)
+    >>> path = klncc.ConditionalLogit(study.X, study.case, study.sets).fit_path(lam=[0.1, 0.01])
+    >>> path[-1].lam
+    0.01
     """
 
     stopped: str | None
-    _plan: Plan
+    _context: Context[Result]
     _settings: Sequence[Setting]
     _solutions: Sequence[Solution]
 
     @property
     def grid(self) -> pd.DataFrame:
-        """A row for each point: its settings, and how its fit came out."""
-        solutions, shown = self._solutions, len(self._plan.shown)
+        """A row for each point, with λ varying fastest.
+
+        The columns are ``eta``, ``tau``, ``lam``, ``alpha``, ``nonzero``, ``loglik``, ``kkt`` and
+        ``converged``. Named external models have ``eta_<name>`` in place of ``eta``.
+        """
+        solutions, shown = self._solutions, len(self._context.plan.shown)
         return pd.DataFrame(
             {
-                **settings_table(self._plan, self._settings),
+                **settings_table(self._context.plan, self._settings),
                 "nonzero": np.array([np.count_nonzero(abs(s.coef[:shown]) > 0) for s in solutions]),
-                "loglik": np.array([self._plan.loglik(s) for s in solutions]),
+                "loglik": np.array([self._context.plan.loglik(s) for s in solutions]),
                 "kkt": np.array([s.kkt for s in solutions]),
-                "converged": np.array([s.status == CONVERGED for s in solutions]),
+                "converged": np.array([s.converged for s in solutions]),
             }
         )
 
     @property
     def coef(self) -> pd.DataFrame:
         """The coefficients, with the rows of `grid`."""
-        labels = self._plan.labels()
+        labels = self._context.plan.labels()
         values = np.array([s.coef[: len(labels)] for s in self._solutions])
         return pd.DataFrame(values.reshape(len(self), len(labels)), columns=labels, copy=False)
 
     def summary(self) -> Summary:
-        """Up to 20 evenly spaced rows of `grid`."""
+        """Up to 20 evenly spaced rows of `grid`.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> study = klncc.datasets.simulate_matched(100, seed=1)
+        >>> model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+        >>> print(model.fit_path(lam=[0.1, 0.01]).summary())
+        Path of 2 fits
+        ...
+        """
         shown = self.grid.iloc[
             np.unique(np.linspace(0, len(self) - 1, min(len(self), 20)).astype(int))
         ]
@@ -78,8 +109,7 @@ class Path(Reported, Generic[Result]):
 
     def __getitem__(self, row: int) -> Result:
         row = operator.index(row)
-        fit: Result = self._plan.result(self._settings[row], self._solutions[row])
-        return fit
+        return self._context.result(self._settings[row], self._solutions[row])
 
     def __iter__(self) -> Iterator[Result]:
         return (self[row] for row in range(len(self)))

@@ -1,117 +1,246 @@
-"""Linear predictors for new data, in the coding of a fit."""
+"""The part of `Fit` that predicts for new rows: relative and absolute risk."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from klncc._data import Coding, Labelled, NewRows
-from klncc._data.column import Floats, listing
-from klncc._data.frame import Frame
-from klncc._data.inputs import finite_numbers
-from klncc._data.labels import cross
-from klncc._data.matrix import Matrix
-from klncc._data.rows import Rows
-from klncc._engine.plan import Columns
+from klncc._data import Coding, settings
+from klncc._data.column import Codes, Floats
+from klncc._design.study import Observed
+from klncc._fitting.scoring import score_study
+from klncc._inference import risk
+from klncc._storage import stored
+from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
-
-if TYPE_CHECKING:
-    from klncc._data import Table
-    from klncc._engine.dataset import Dataset
+from klncc.results.coefficients import Coefficients, normal_quantile
+from klncc.results.encoding import Encoded, encode, within_sets
 
 
-class Encoded(NamedTuple):
-    """New rows in the columns `names`."""
+@stored("interval")
+class Interval(NamedTuple):
+    """Lower and upper limits, each as rows × times."""
 
-    x: Matrix
-    names: tuple[str, ...]
-    rows: Rows
-    offset: Floats | None
-    groups: Callable[[], Labelled]  # sets or strata; raises if the data doesn't give them
-    risk_strata: Callable[[], Labelled]
-
-    def linear(self, columns: Columns, coef: Floats) -> Floats:
-        """A coefficient that could not be estimated counts as zero, as in R."""
-        place = {name: j for j, name in enumerate(columns.names)}
-        own = np.nan_to_num(coef[[place[name] for name in self.names]])
-        return np.asarray(self.x @ own + (0 if self.offset is None else self.offset), np.float64)
-
-    def labelled(self, given: Any, what: str, default: Callable[[], Labelled]) -> Labelled:
-        return default() if given is None else cross({what: self.rows.read_kept(given, what)})
+    lower: pd.DataFrame
+    upper: pd.DataFrame
 
 
-def encode(data: Any, own: Coding, union: Coding, offset: Any) -> Encoded:
-    """Code a table, an array or a model's rows. The columns of `own` are required.
+class Prediction(Coefficients):
+    def predict(
+        self,
+        data: MatrixLike | Observed | None = None,
+        kind: Literal["linear", "probability"] = "linear",
+        *,
+        sets: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+    ) -> pd.Series[float]:
+        """Predict relative risk.
 
-    Those that only a source had are used if the data has them, and hold zero otherwise, as they
-    did for the target.
-    """
-    from klncc.models import Model
+        Parameters
+        ----------
+        data
+            A table, an array or a model. By default, the target's own rows.
+        kind
+            ``"linear"`` is Xβ plus the offset, uncentred. ``"probability"`` is each row's chance
+            of being the one case of its set.
+        sets, offset
+            Those of the new rows, for a model built from arrays. A formula's model reads them
+            from the table.
 
-    if isinstance(data, Model):
-        return from_model(data._table, data._data, own, union)
-    new, names = _encode_table(data, own, union)
-    if offset is not None:
-        offset = finite_numbers(new.rows.read(offset, "offset"), "offset", new.rows)
-    elif new.array_offset:
-        raise DataError(
-            "The model has an offset. Pass the new rows' as offset=, or zeros for none."
+        Returns
+        -------
+        pandas.Series
+            With the index of ``data``. NaN for a row with a missing value.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ C(histol)", data).fit()
+        >>> fit.predict({"histol": [1, 2]}).round(2).tolist()
+        [0.0, 1.63]
+        """
+        settings.choice(kind, "kind", ("linear", "probability"))
+        estimate = self._estimate
+        new = self._encode(data, offset, estimate.columns.coding)
+        values = new.linear(estimate.columns, estimate.coef)
+        if kind == "probability":
+            if estimate.design == "cohort" and sets is None:
+                raise DataError("A cohort has no sets. Pass sets=, or use predict_risk.")
+            values = within_sets(values, new.labelled(sets, "sets", new.groups))
+        return pd.Series(values, new.rows.kept_index(), name=kind)
+
+    def score(self, test_model: Observed) -> pd.Series[float]:
+        """Measure how well the fit predicts another study.
+
+        Parameters
+        ----------
+        test_model
+            The test study, as a `ConditionalLogit` or a `CoxModel`.
+
+        Returns
+        -------
+        pandas.Series
+            The criteria of `fit_cv`, and ``loglik``.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data, formula = klncc.datasets.load_wilms(), "Surv(edrel, rel) ~ stage + histol"
+        >>> fit = klncc.CoxModel.from_formula(formula, data[data.study == 3]).fit()
+        >>> test = klncc.CoxModel.from_formula(formula, data[data.study == 4])
+        >>> print(fit.score(test)["concordance"].round(1))
+        0.7
+        """
+        if not isinstance(test_model, Observed):
+            raise DataError("score takes the test study as a ConditionalLogit or a CoxModel.")
+        columns = self._estimate.columns
+        new = self._encode(test_model, None, columns.coding)._replace(offset=None)
+        linear = new.linear(columns, self._estimate.coef)
+        if np.isnan(linear).any():
+            raise DataError(
+                f"The fit needs a variable that is missing in {new.rows.first(np.isnan(linear))} "
+                "of the test study. Give the test model the fit's formula."
+            )
+        return pd.Series(score_study(test_model._study, linear), name="score")
+
+    def baseline_hazard(self) -> pd.DataFrame:
+        """The cumulative hazard at a linear predictor of zero.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each event ``time``, the ``hazard`` just after it, and the ``stratum`` if there are any.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ C(histol)", data).fit()
+        >>> fit.baseline_hazard().columns.tolist()
+        ['time', 'hazard']
+        """
+        baseline = self._estimate.hazard()
+        curves = [(s, c) for s, c in zip(baseline.labels, baseline.curves, strict=True) if c]
+        with np.errstate(over="ignore"):
+            hazard = np.concatenate([c.hazard[1:] for _, c in curves]) * np.exp(-baseline.centre)
+        if not ((hazard > np.finfo(float).tiny) & (hazard < np.inf)).all():
+            raise DataError(
+                f"The data's linear predictor is about {baseline.centre:.4g}, so the hazard at "
+                "zero is too extreme to hold. Centre the columns, or use predict_risk."
+            )
+        time = np.concatenate([c.time for _, c in curves])
+        table = pd.DataFrame({"time": time, "hazard": hazard})
+        if baseline.labels != [None]:
+            table.insert(0, "stratum", pd.Series([s for s, c in curves for _ in c.time]))
+        return table
+
+    def predict_risk(
+        self,
+        new_data: MatrixLike | Observed,
+        times: ArrayLike,
+        *,
+        strata: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+    ) -> pd.DataFrame:
+        """The chance of the event by each time. Competing risks are ignored.
+
+        A matched model must have been built with ``set_time``, ``at_risk`` and ``case_fraction``.
+
+        Parameters
+        ----------
+        new_data
+            The people's covariates. Columns that only a source has do not count, since the
+            target's baseline already holds their average effect.
+        times
+            One time or several.
+        strata, offset
+            Those of the new rows, for a model built from arrays. A formula's model reads them
+            from the table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows × times. NaN at a time outside the follow-up of the row's stratum.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ C(histol)", data).fit()
+        >>> fit.predict_risk({"histol": [1, 2]}, 1826)[1826].round(2).tolist()
+        [0.11, 0.45]
+        """
+        new, _, times, hazard = self._hazard(new_data, times, strata, offset)
+        return _as_risk(hazard, new, times)
+
+    def risk_interval(
+        self,
+        new_data: MatrixLike | Observed,
+        times: ArrayLike,
+        level: float = 0.95,
+        *,
+        strata: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
+    ) -> Interval:
+        """Pointwise limits for `predict_risk`, on the log-log scale, for a fit with no ``lam``.
+
+        Parameters
+        ----------
+        new_data, times, strata, offset
+            As for `predict_risk`.
+        level
+            The confidence level.
+
+        Returns
+        -------
+        Interval
+            The pair ``(lower, upper)``, each as rows × times.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_wilms()
+        >>> fit = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ C(histol)", data).fit()
+        >>> lower, upper = fit.risk_interval({"histol": [2]}, 1826)
+        >>> print(lower.iloc[0, 0].round(1), upper.iloc[0, 0].round(1))
+        0.4 0.5
+        """
+        estimate = self._estimate
+        if estimate.cov is None:
+            raise DataError("Risk intervals need standard errors, which a penalised fit lacks.")
+        new, stratum, times, hazard = self._hazard(new_data, times, strata, offset)
+        places = estimate.labels.get_indexer(pd.Index(new.names))
+        known = ~np.isnan(estimate.coef[places])
+        cov = np.where(np.outer(known, known), estimate.cov[np.ix_(places, places)], 0)
+        x = new.x if isinstance(new.x, np.ndarray) else new.x.toarray()
+        errors = risk.log_hazard_errors(estimate.hazard(with_slopes=True), x, cov, stratum, times)
+        with np.errstate(over="ignore"):
+            factor = np.exp(normal_quantile(level) * np.where(hazard == 0, 0, errors))
+        return Interval(
+            _as_risk(hazard / factor, new, times), _as_risk(hazard * factor, new, times)
         )
-    total = offset if new.offset is None else new.offset + (0 if offset is None else offset)
-    return Encoded(new.x, names, new.rows, total, lambda: new.groups, lambda: new.risk_strata)
+
+    def _encode(self, data: Any, offset: Any, union: Coding) -> Encoded:
+        if data is None:
+            data = self._analysis("Predicting for the target's own rows").call.observed[0]
+        return encode(data, self._estimate.coding, union, offset)
+
+    def _hazard(
+        self, data: Any, times: Any, strata: Any, offset: Any
+    ) -> tuple[Encoded, Codes, Floats, Floats]:
+        estimate, baseline = self._estimate, self._estimate.hazard()
+        times = settings.grid(times, "times")
+        new = self._encode(data, offset, estimate.coding)
+        linear = new.linear(estimate.columns, estimate.coef)
+        stratum = np.zeros(len(linear), dtype=np.int64)
+        if baseline.labels != [None]:
+            stratum = risk.stratum_codes(baseline, new.labelled(strata, "strata", new.risk_strata))
+        return new, stratum, times, risk.cumulative_hazard(baseline, linear, stratum, times)
 
 
-def from_model(table: Table, data: Dataset, own: Coding, union: Coding) -> Encoded:
-    if table.frame is not None and own.terms is not None and table.coding != own:
-        new, names = _encode_table(table.frame, own, union)
-        x = new.x
-    else:
-        given, known = set(table.columns), set(union.columns)
-        if absent := [name for name in own.columns if name not in given]:
-            raise DataError(f"The test model lacks the fit's columns {listing(absent)}.")
-        used = [j for j, name in enumerate(table.columns) if name in known]
-        x, names = data.matrix(), tuple(table.columns[j] for j in used)
-        x = x if len(used) == data.width else x[:, used]
-
-    def risk_strata() -> Labelled:
-        if table.risk_stratum_labels is None:
-            raise DataError("The model has no risk strata. Pass them as strata=.")
-        return Labelled(table.extras["risk_stratum"], table.risk_stratum_labels)
-
-    groups = Labelled(table.group, table.group_labels)
-    return Encoded(x, names, table.rows, table.offset, lambda: groups, risk_strata)
-
-
-def within_sets(linear: Floats, sets: Labelled) -> Floats:
-    """Each row's chance of being the case of its set. NaN throughout a set with an unknown row."""
-    codes = np.where(sets.codes < 0, len(sets.labels), sets.codes)
-    top = np.full(len(sets.labels) + 1, -np.inf)
-    np.fmax.at(top, codes, linear)
-    risk = np.exp(linear - top[codes])
-    return np.where(sets.codes < 0, np.nan, risk / np.bincount(codes, risk)[codes])
-
-
-def _encode_table(data: Any, own: Coding, union: Coding) -> tuple[NewRows, tuple[str, ...]]:
-    frame = Frame.of(data)
-    if union.columns == own.columns or (frame is None and np.shape(data)[-1] != len(union.layout)):
-        return own.encode(data if frame is None else frame), own.columns
-    required = set(own.columns)
-    if frame is None:
-        x = np.asarray(data, dtype=np.float64) if isinstance(data, np.ndarray | list) else None
-        empty = [] if x is None else np.flatnonzero(np.isnan(x).all(axis=0)).tolist()
-        filled = set(union.layout) - {union.layout[j] for j in empty}
-    else:
-        filled = {
-            name
-            for term in union.as_terms()
-            if all(_has_values(frame, n) for v in term.variables for n in v.expression.names)
-            for name, _ in term.columns()
-        }
-    names = tuple(name for name in union.columns if name in required or name in filled)
-    return union.encode(data if frame is None else frame, columns=names), names
-
-
-def _has_values(frame: Frame, name: str) -> bool:
-    return frame.find(name) is not None and not frame.column(name).is_empty
+def _as_risk(hazard: Floats, new: Encoded, times: Floats) -> pd.DataFrame:
+    return pd.DataFrame(-np.expm1(-hazard), new.rows.kept_index(), pd.Index(times, name="time"))

@@ -9,7 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from klncc._storage import stored
 
+
+@stored("summary")
 class Summary(str):
     """The text of a report. It prints as it is, and shows as HTML in a notebook."""
 
@@ -24,8 +27,8 @@ class Summary(str):
         summary._parts = (title, heading, cells, notes)
         return summary
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self._parts
+    def _state(self) -> dict[str, Any]:
+        return dict(zip(("title", "heading", "table", "notes"), self._parts, strict=True))
 
     def __repr__(self) -> str:
         return str(self)

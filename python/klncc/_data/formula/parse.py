@@ -45,6 +45,10 @@ class Formula:
     powers: tuple[str, ...]
     text: str
 
+    @property
+    def has_dot(self) -> bool:
+        return _DOT in self.variables
+
 
 def parse_formula(formula: str, matched: bool) -> Formula:
     if not isinstance(formula, str):
@@ -57,7 +61,7 @@ def expand_terms(formula: Formula, frame: Frame, reserved: Sequence[str]) -> tup
     names = [name for variable in formula.variables for name in settle_pi(variable, frame).names]
     frame.require(chain(reserved, names))
     dot: tuple[str, ...] = ()
-    if _DOT in formula.variables:
+    if formula.has_dot:
         skipped = {frame.position(name) for name in reserved}
         # The formula's own spelling, so that `. - age` removes a column headed "Age".
         spelt = {frame.position(name): name for name in names}

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 from klncc._data.formula.tokens import Token, quote, tokenise, write
+from klncc._storage import stored
 from klncc.errors import DataError
 
 MAX_DEPTH = 100
@@ -52,6 +53,7 @@ class Call(_Spanned):
 Node: TypeAlias = Name | Constant | Call
 
 
+@stored("expression")
 @dataclass(frozen=True)
 class Expression:
     """A variable or a call."""
@@ -71,6 +73,15 @@ class Expression:
 
     def with_pi_as_number(self) -> Expression:
         return replace(self, names=tuple(name for name in self.names if name != "pi"))
+
+    def _state(self) -> dict[str, Any]:
+        return {"text": self.text, "names": self.names}
+
+    @staticmethod
+    def _restore(text: str, names: tuple[str, ...]) -> Expression:
+        if names and text == quote(names[0]):
+            return column_expression(names[0])
+        return replace(parse_expression(text), names=names)
 
 
 def column_expression(name: str) -> Expression:

@@ -16,12 +16,14 @@ from klncc._data.formula.variable import Variable, as_covariate
 from klncc._data.labels import level_text
 from klncc._data.matrix import is_finite
 from klncc._data.rows import Rows
+from klncc._storage import stored
 from klncc.errors import DataError
 
 MAX_COLUMNS = 100_000
 MAX_ADDED_CELLS = 500_000_000  # 4 GB of dummies, products and bases
 
 
+@stored("term")
 @dataclass(frozen=True)
 class Term:
     """A product of variables. `full` marks the factors that keep their reference level."""

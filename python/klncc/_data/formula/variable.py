@@ -18,6 +18,7 @@ from klncc._data.formula.operators import Value, apply_operator, texts_among
 from klncc._data.formula.syntax import SYMBOLS, Constant, Expression, Name, Node, function_of, walk
 from klncc._data.frame import Frame
 from klncc._data.labels import check_spelling, factorise, level_text, plain_level
+from klncc._storage import stored
 from klncc.errors import DataError
 
 Kind: TypeAlias = Literal["number", "logical", "factor", "basis"]
@@ -25,6 +26,7 @@ Kind: TypeAlias = Literal["number", "logical", "factor", "basis"]
 _signature = lru_cache(inspect.signature)
 
 
+@stored("variable")
 @dataclass(frozen=True)
 class Variable:
     """An expression with its learned state, and the kind of columns that it gives."""

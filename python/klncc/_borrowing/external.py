@@ -1,0 +1,71 @@
+"""What the ways of borrowing from an external model have in common."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from klncc._borrowing.binding import BoundExternal
+from klncc._borrowing.lacking import Lacking, Rule
+from klncc._borrowing.way import Axis, Setting, Target, Way
+from klncc._core import Status
+from klncc._data.column import Array, Mask
+from klncc._inference.covariance import embed
+from klncc._solver.problem import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class ExternalTerm(Way):
+    """An external model's term of the objective."""
+
+    model: BoundExternal
+    rule: Rule
+    index: int  # of its η in a setting
+    alike: tuple[int, ...]  # the indices of all the models that lend by this method
+    informed: Mask  # the target's columns that vary there or in a source
+
+    method: ClassVar[str]
+    needs_coefficients: ClassVar[bool] = False  # of the target's own columns
+    needs_cov: ClassVar[bool] = False
+    weight_is_linear: ClassVar[bool] = False  # so that all its η share one problem
+    largest_finite: ClassVar[float] = math.inf  # the η that stands for infinity in a variance
+
+    @cached_property
+    def lacking(self) -> Lacking:
+        return Lacking.of(self.target, self.model.covered, self.rule, self.model.coef)
+
+    def check(self, weights: Axis, has_sources: bool) -> None:
+        """Refuse a model, or values of η, that this way cannot take."""
+
+    def problem_key(self, setting: Setting) -> float | None:
+        return None if self.weight_is_linear else setting.eta[self.index]
+
+    def take(self, target: Target, rows: Array) -> ExternalTerm:
+        return replace(self, target=target, model=self.model.take(rows))
+
+    def closed_form(self, setting: Setting) -> Solution | None:
+        """At η = ∞, a model that has just the target's columns is the answer."""
+        model, target = self.model, self.target
+        if setting.eta != (math.inf,) or setting.lam:
+            return None
+        if len(model.omitted) or self.lacking.columns.any():
+            return None
+        coef = np.where(model.covered, model.coef, np.nan)
+        coef = embed(coef, target.positions, len(target.columns.names))
+        return Solution(coef, Status.CONVERGED, 0.0, target.study.loglik(model.coef))
+
+    def describe(self, setting: Setting) -> list[str]:
+        how = f"by {self.method}, eta = {setting.eta[self.index]:.4g}"
+        return [f"Borrows from {self.model.label} {how}{self.lacking.describe(self.target)}"]
+
+    def warnings(self) -> list[str]:
+        if not self.lacking.adjusted.any() or (self.model.covered & self.target.study.varies).any():
+            return []
+        return [
+            f"Nothing is borrowed from {self.model.label}: it has none of the model's columns. "
+            "Code its variables as it does, or give it as a score with covers=."
+        ]

@@ -1,0 +1,137 @@
+"""Borrowing from other data sets, whose likelihoods join the target's with the weight 1 − τ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from klncc._borrowing.lacking import Lacking, Rule
+from klncc._borrowing.way import Axis, Noise, Setting, Way
+from klncc._data.column import Floats
+from klncc._design.alignment import Aligned
+from klncc._inference.covariance import score_covariance
+from klncc._solver.problem import Block, Problem
+from klncc._storage import stored
+
+Weighting: TypeAlias = Literal["share", "pooled"]
+
+
+@stored("source terms")
+@dataclass(frozen=True, eq=False)
+class SourceTerms(Way):
+    """It sets the scale and the weight of the target's loss, so it comes before the other ways.
+
+    Under `deviation`, each source's δ follow β.
+    """
+
+    sources: tuple[Aligned, ...]
+    weighting: Weighting
+    rule: Rule
+    deviation: float | None
+
+    @property
+    def auto_weights(self) -> Axis:
+        # A source's weight falls as 1 − τ, and a large source still dominates at τ = 0.99.
+        return (0.0, 0.25, *(1 - 2.0**-k for k in range(1, 11)), 1.0)
+
+    @property
+    def studies(self) -> Sequence[Aligned]:
+        return self.sources
+
+    @property
+    def added_coefficients(self) -> int:
+        return 0 if self.deviation is None else len(self.sources) * len(self.target.columns.names)
+
+    @cached_property
+    def lacking(self) -> list[Lacking]:
+        shared = (np.isin(self.target.positions, source.positions) for source in self.sources)
+        return [Lacking.of(self.target, has, self.rule) for has in shared]
+
+    def problem_key(self, setting: Setting) -> float | None:
+        return setting.tau
+
+    def add_to(self, problem: Problem, setting: Setting) -> Problem:
+        studies, penalty = [self.target.aligned, *self.sources], self.target.penalty
+        weights, shares = self._weights(setting)
+        coverage, scale = penalty.coverage_and_scale(studies, shares)
+        informed = np.zeros((len(studies), len(scale)), dtype=bool)
+        for row, (study, positions), weight in zip(informed, studies, weights, strict=True):
+            row[positions] = study.varies & (weight > 0)
+        lent = [self._block(k, weight) for k, weight in enumerate(weights[1:]) if weight > 0]
+        shared = replace(
+            problem,
+            blocks=[problem.blocks[0]._replace(weight=weights[0]), *lent],
+            scale=scale,
+            weight=penalty.factor * coverage,
+            free=np.asarray(informed.any(axis=0)),
+            entries=sum(study.entries for study, _ in studies),
+            size=sum(study.design.size for study, _ in studies),
+        )
+        if self.deviation is None:
+            return shared
+        # A source deviates in the columns that vary both there and in another data set.
+        deviates = informed[1:] & (informed.sum(axis=0) > 1)
+        group, copies = shared.group, np.arange(len(studies))[:, None]
+        return replace(
+            shared,
+            scale=np.tile(scale, len(studies)),
+            weight=(np.where(copies, self.deviation, 1) * shared.weight).ravel(),
+            group=None if group is None else (group + copies * (group.max() + 1)).ravel(),
+            free=np.r_[shared.free, deviates.ravel()],
+        )
+
+    def noise(self, problem: Problem, setting: Setting, coef: Floats) -> Noise:
+        variance = np.zeros((len(coef), len(coef)))
+        for k, weight in enumerate(self._weights(setting)[0][1:] if setting.tau != 1 else ()):
+            block = self._block(k, weight)
+            own = score_covariance(self._adjusted[k].study, block.own(coef), block.columns)
+            variance[np.ix_(block.coefficients, block.coefficients)] += weight**2 * own
+        return Noise(variance)
+
+    def describe(self, setting: Setting) -> list[str]:
+        deviation = "" if self.deviation is None else f", deviation = {self.deviation:g}"
+        how = f"tau = {setting.tau:.4g}, {self.weighting} weighting{deviation}"
+        return [f"Borrows from sources, {how}"] + [
+            f"Source {k + 1}: {study.design.counts()[0]}{self.lacking[k].describe(self.target)}"
+            for k, (study, _) in enumerate(self.sources)
+        ]
+
+    def _weights(self, setting: Setting) -> tuple[list[float], list[float]]:
+        """Each study's weight c in the objective, and its weight u in Γ² and σ²."""
+        sizes = [self.target.study.design.size, *(study.design.size for study, _ in self.sources)]
+        total = sum(sizes)
+        lent = [(1 - (setting.tau or 0)) * size / total for size in sizes[1:]]
+        shares = [1 - sum(lent), *lent]
+        if self.weighting == "share":
+            return [share / total for share in shares], [size / total for size in sizes]
+        return [share / size for share, size in zip(shares, sizes, strict=True)], shares
+
+    def _block(self, k: int, weight: float) -> Block:
+        block, (study, positions) = Block.of(self._adjusted[k], weight), self.sources[k]
+        if self.deviation is None:
+            return block
+        deviations = (k + 1) * len(self.target.columns.names) + positions
+        return block._replace(
+            coefficients=np.r_[block.coefficients, deviations],
+            columns=np.r_[block.columns, np.arange(study.width)],
+        )
+
+    @cached_property
+    def _adjusted(self) -> list[Aligned]:
+        return [*map(self._with_predictions, self.sources, self.lacking)]
+
+    def _with_predictions(self, source: Aligned, lacking: Lacking) -> Aligned:
+        """The source, holding in each adjusted column what its other columns predict."""
+        target = self.target
+        if not lacking.adjusted.any():
+            return source
+        own, at = target.own.ordinary, np.zeros(target.study.width)
+        if own is not None and own.converged:
+            at = np.nan_to_num(own.coef)
+        slopes = target.spread_out(lacking.slopes(target.study, at), len(target.columns.names))
+        study = source.study.with_columns(source.study.times(slopes[source.positions]))
+        return Aligned(study, np.r_[source.positions, target.positions[lacking.adjusted]])

@@ -1,0 +1,148 @@
+"""What every design gives: a likelihood, independent units, and the steps of a baseline hazard."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from klncc import _core
+from klncc._data import Labelled
+from klncc._data.column import Array, Codes, Floats, Mask
+
+Ties: TypeAlias = Literal["exact", "efron", "breslow"]
+Effect: TypeAlias = Literal["odds ratio", "hazard ratio"]
+Criterion: TypeAlias = Literal["deviance", "concordance", "brier"]
+D = TypeVar("D", bound="Design")
+
+CORE_TIES = {rule.name.lower(): rule for rule in _core.Ties}
+TIE_NAMES = {"exact": "exact likelihood", "efron": "Efron ties", "breslow": "Breslow ties"}
+
+
+class Steps(NamedTuple):
+    """The jumps of the baseline hazard, in any order, and the strata that they belong to."""
+
+    stratum: Codes
+    time: Floats
+    hazard: Floats  # for a linear predictor of zero
+    variance: Floats
+    means: Floats  # columns × jumps: the covariates' mean at each jump
+    labels: Sequence[Any]  # of the strata; [None] if there are none
+    follow_up: Floats  # strata × (start, end); NaN for a stratum whose cases were all lost
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design(ABC):
+    """Everything about a study's rows but their covariates."""
+
+    group: Codes  # the set or stratum, within which rows are compared
+    labels: Sequence[Any]  # of the groups
+    event: Mask
+    ties: Ties
+    weights: Floats | None = None
+    offset: Floats | None = None
+    cluster: Codes | None = None
+
+    kind: ClassVar[Literal["matched", "cohort"]]
+    regression: ClassVar[str]
+    criteria: ClassVar[tuple[Criterion, ...]]
+    # Whether held-out units have a likelihood of their own, or share risk sets with the rest.
+    units_stand_alone: ClassVar[bool]
+    per_row: ClassVar[tuple[str, ...]] = ("event", "weights", "offset", "cluster")
+
+    @property
+    @abstractmethod
+    def effect(self) -> Effect:
+        """What exp(coef) estimates."""
+
+    @abstractmethod
+    def core_outcome(self) -> _core.Outcome: ...
+
+    @abstractmethod
+    def counts(self) -> list[str]:
+        """Lines for a summary. The first gives the size."""
+
+    @abstractmethod
+    def smallest_units(self) -> Codes:
+        """Each row's independent unit, where there are no clusters."""
+
+    @abstractmethod
+    def balanced_on(self) -> tuple[Mask, Codes]:
+        """The events that count, and the strata, that folds should share out evenly."""
+
+    @abstractmethod
+    def expected_at_events(self, core: _core.Study, coef: Floats, x: Floats) -> Floats:
+        """For each event's row, the mean of x in its set or risk set. x is columns × rows."""
+
+    @abstractmethod
+    def baseline_steps(self, core: _core.Study, linear: Floats, x: Floats) -> Steps: ...
+
+    def risk_strata(self) -> Labelled:
+        """Each row's stratum of the baseline hazard."""
+        return Labelled(self.group, self.labels)
+
+    @property
+    def title(self) -> str:
+        return f"{self.regression} regression, {TIE_NAMES[self.ties]}"
+
+    def notes(self) -> list[str]:
+        """What a summary should say of the design."""
+        return []
+
+    def uninformative_rows(self) -> Mask | None:
+        """Rows whose score is zero by definition."""
+        return None
+
+    @cached_property
+    def size(self) -> float:
+        """N: the rows, or the sum of their weights."""
+        return float(len(self.event) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def events(self) -> int:
+        return int(np.count_nonzero(self.event))
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.event)) if self.weights is None else self.weights
+
+    @property
+    def robust(self) -> bool:
+        """Whether errors come from the units' scores: with clusters or non-integer weights."""
+        weights = self.weights
+        return self.cluster is not None or (weights is not None and bool((weights % 1).any()))
+
+    @property
+    def units(self) -> Codes:
+        return self.smallest_units() if self.cluster is None else self.cluster
+
+    def variance_of_total(self, values: Floats) -> Floats:
+        """The covariance of the sum over the rows of `values`, which is vectors × rows."""
+        totals = sum_by(self.units, values)
+        return totals @ totals.T
+
+    def take(self: D, rows: Array) -> D:
+        group = self.group[rows]
+        used = np.bincount(group) > 0
+        labels = [self.labels[k] for k in used.nonzero()[0].tolist()]
+        columns: dict[str, Any] = {name: getattr(self, name) for name in self.per_row}
+        taken = {name: values[rows] for name, values in columns.items() if values is not None}
+        return replace(self, group=(used.cumsum() - 1)[group], labels=labels, **taken)
+
+    def with_offset(self: D, added: Floats) -> D:
+        return replace(self, offset=added if self.offset is None else self.offset + added)
+
+
+def sum_by(codes: Codes, values: Floats) -> Floats:
+    """Sum each row of `values` within the groups that `codes` numbers."""
+    sums = [np.bincount(codes, row) for row in values]
+    return np.array(sums, dtype=np.float64).reshape(len(values), codes.max() + 1)
+
+
+def weighted_means(codes: Codes, values: Floats, weights: Floats) -> Floats:
+    totals = np.maximum(np.bincount(codes, weights), np.finfo(float).tiny)
+    return np.asarray(sum_by(codes, values * weights) / totals)

@@ -1,0 +1,127 @@
+"""Matched sets that were drawn from a cohort's risk sets, and their baseline hazard."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from klncc._data import LostCases
+from klncc._data.column import Array, Codes, Floats
+from klncc._data.sampled import EXIT_TIME, RISK_STRATUM
+from klncc._design.design import Design, Steps, sum_by
+from klncc._storage import stored
+from klncc.errors import DataError
+
+# Had follow-up gone on for as long as this many cases took, one would almost surely be seen.
+_CASES_OF_GRACE = 10
+# In one population the number at risk drifts. A set this many standard deviations outside both
+# its neighbours in time is a jump, and a few jumps can be batches of entries.
+_JUMP, _MOST_JUMPS = 5, 0.25
+
+
+@stored("risk-set sampling")
+@dataclass(frozen=True, eq=False)
+class RiskSetSampling:
+    columns: Mapping[str, Array]  # by row: set_time, at_risk and so on, where they were given
+    strata: Sequence[Any]  # the labels of the risk strata; [None] if there are none
+    lost: LostCases
+
+    @property
+    def is_known(self) -> bool:
+        return "set_time" in self.columns or "at_risk" in self.columns
+
+    def take(self, rows: Array) -> RiskSetSampling:
+        return replace(self, columns={name: v[rows] for name, v in self.columns.items()})
+
+    def baseline_steps(self, design: Design, linear: Floats, x: Floats) -> Steps:
+        """Langholz and Borgan's. A set's m rows stand for all who were at risk.
+
+        So each case adds 1/[(at_risk/m) Σ exp(lp)], scaled up for the cases that are not here.
+        """
+        self._require_complete_record()
+        group, risk = design.group, np.exp(linear)
+        first = np.unique(group, return_index=True)[1]
+        of_set = {name: values[first] for name, values in self.columns.items()}
+        time, at_risk = of_set["set_time"], of_set["at_risk"]
+        stratum = of_set.get(RISK_STRATUM, np.zeros(len(first), dtype=np.int64))
+        weight, total = design.row_weights[first], np.bincount(group, risk)
+        cases = np.bincount(group, design.event)
+        kept, lost = self._cases_by_stratum(stratum, weight, cases)
+        scaled_up = (1 + lost / np.where(kept > 0, kept, 1))[stratum] / of_set["case_fraction"]
+        jump = scaled_up * np.bincount(group) / (at_risk * total)
+        events, means = weight * cases, sum_by(group, x * risk) / total
+
+        follow_up = np.full((len(self.strata), 2), np.nan)
+        order = np.argsort(stratum, kind="stable")
+        for sets in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+            _refuse_mixed_populations(time[sets], at_risk[sets])
+            follow_up[stratum[sets[0]]] = _likely_follow_up(time[sets], at_risk[sets])
+        if EXIT_TIME in self.columns:
+            follow_up[:, 1] = np.nan
+            np.fmax.at(follow_up[:, 1], stratum[group], self.columns[EXIT_TIME])
+        follow_up[(kept == 0) & (lost > 0)] = np.nan
+        steps = (stratum, time, events * jump, events * jump**2, means)
+        return Steps._make([*(values[..., cases > 0] for values in steps), self.strata, follow_up])
+
+    def _cases_by_stratum(
+        self, stratum: Codes, weight: Floats, cases: Array
+    ) -> tuple[Array, Array]:
+        """The weight of the cases that are in the fit, and of those that were lost."""
+        count, lost = len(self.strata), self.lost
+        where = lost.extras.get(RISK_STRATUM, np.zeros(len(lost), dtype=np.int64))
+        weights = np.ones(len(lost)) if lost.weights is None else lost.weights
+        if (where < 0).any() or np.isnan(weights).any():
+            raise DataError(
+                "A set that lost its case has no risk stratum or no weight, so absolute risk "
+                "cannot make up for it. Fill those in."
+            )
+        # A set that arrived without a case lost it before the data got here.
+        caseless = weight * ((cases == 0) & ~np.isin(np.arange(len(cases)), lost.group))
+        missing = np.bincount(where, weights, count) + np.bincount(stratum, caseless, count)
+        return np.bincount(stratum, weight * cases, count), missing
+
+    def _require_complete_record(self) -> None:
+        if absent := [f"{name}=" for name in ("set_time", "at_risk") if name not in self.columns]:
+            raise DataError(
+                f"Absolute risk from matched sets needs {' and '.join(absent)} when the model is "
+                "built: each set's time, and the number at risk then. sample_ncc records both."
+            )
+        if "case_fraction" not in self.columns:
+            raise DataError(
+                "For absolute risk, at_risk= also needs case_fraction=: the share of the cohort's "
+                "cases that were given a set. Keep the sample's column of that name, or pass "
+                "case_fraction=1 if every case has a set."
+            )
+        if np.any(self.columns.get("caliper", 0)):
+            raise DataError(
+                "Absolute risk cannot be estimated from a sample matched within a caliper: its "
+                "risk sets belong to no one population. Match exactly, on categories."
+            )
+
+
+def _likely_follow_up(time: Floats, at_risk: Floats) -> tuple[float, float]:
+    """Sets show only when cases arose. Follow-up reaches a little past the first and the last."""
+    order = np.lexsort((-at_risk, time))
+    time, k = time[order], min(_CASES_OF_GRACE, len(time) - 1)
+    before, after = np.minimum([time[k] - time[0], time[-1] - time[-1 - k]], np.ptp(time) / 2)
+    late_entry = (np.diff(at_risk[order]) > 0).any()
+    return time[0] - before if late_entry else -np.inf, time[-1] + after
+
+
+def _refuse_mixed_populations(time: Floats, at_risk: Floats) -> None:
+    """Catch a sample that has lost its column `risk_stratum` or `caliper`."""
+    counts = at_risk[np.argsort(time, kind="stable")]
+    moves = np.diff(counts)
+    beyond = np.minimum(abs(moves[1:]), abs(moves[:-1])) * (moves[1:] * moves[:-1] < 0)
+    jumps = np.count_nonzero(beyond > _JUMP * np.sqrt(counts[1:-1]))
+    # Sets that are numbered stratum by stratum change more smoothly in that order than in time's.
+    smoother_as_numbered = abs(moves).sum() > 1.5 * abs(np.diff(at_risk)).sum()
+    if len(time) > _CASES_OF_GRACE and (jumps > _MOST_JUMPS * len(time) or smoother_as_numbered):
+        raise DataError(
+            "at_risk jumps up and down from one set's time to the next, so the sets were not drawn "
+            "from one population. If they were matched, pass the matching stratum as "
+            "risk_stratum=. A sample matched within a caliper gives no absolute risk."
+        )

@@ -1,0 +1,111 @@
+"""One data set: a private copy of its covariates, with their design and their coding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csc_array, hstack
+
+from klncc import _core
+from klncc._data import Coding, Provenance
+from klncc._data.column import Array, Codes, Floats, Mask, listing
+from klncc._data.matrix import Matrix, row_products
+from klncc._design.design import Design
+from klncc._design.threads import thread_count
+from klncc._storage import stored
+from klncc.errors import DataError
+
+
+@stored("study")
+class Study:
+    """It never changes. `core` holds the matrix and evaluates the likelihood."""
+
+    def __init__(self, x: Matrix, design: Design, coding: Coding) -> None:
+        self.design, self.coding = design, coding
+        self.rows, self.width = x.shape
+        if isinstance(x, np.ndarray):
+            self._sparse, self.entries = None, x.size
+            x = x if x.flags.aligned else x.copy()
+            self.core = _core.Study.dense(x, design.core_outcome(), self.threads)
+        else:
+            self._sparse, self.entries = x, x.nnz
+            self.core = _core.Study.sparse(x.indptr, x.indices, x.data, design.core_outcome())
+        self.variances = self.core.variances()
+        self.largest_values = self.core.largest_values()
+        self.varies: Mask = self.largest_values > 0  # within some set or stratum
+
+    @staticmethod
+    def checked(x: Matrix, design: Design, coding: Coding) -> Study:
+        """The study, unless the caller's data cannot be computed with."""
+        study = Study(x, design, coding)
+        usable = ~study.varies | ((study.variances > 1e-200) & (study.variances < 1e200))
+        if not usable.all():
+            raise DataError(
+                f"The spread of {listing([coding.columns[int(usable.argmin())]])} is outside "
+                "1e-100 to 1e100, where its squares can be computed. Change its units."
+            )
+        if not study.core.weighted_events():
+            raise DataError(
+                "No set has both a case and a control, so there is nothing to compare. Check "
+                "that the rows of each set share its label."
+            )
+        return study
+
+    def _state(self) -> dict[str, Any]:
+        return {"x": self.matrix(), "design": self.design, "coding": self.coding}
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.entries)
+
+    def loglik(self, coef: Floats) -> float:
+        return -float(self.core.losses(coef[None], self.threads)[0, 0])
+
+    def gradient(self, coef: Floats) -> Floats:
+        """Of −ℓ."""
+        return np.asarray(self.core.gradients(coef[None], self.threads)[0])
+
+    def information(self, coef: Floats, columns: Codes) -> Floats:
+        return self.core.information(coef, columns, self.threads)
+
+    def values(self, columns: Array) -> Floats:
+        """Dense columns, as columns × rows."""
+        return self.core.columns(columns, np.arange(self.rows))
+
+    def matrix(self, rows: Array | None = None) -> Matrix:
+        if self._sparse is not None:
+            return self._sparse if rows is None else self._sparse[rows]
+        rows = np.arange(self.rows) if rows is None else rows
+        return self.core.columns(np.arange(self.width), rows).T
+
+    def times(self, coef: Floats) -> Floats:
+        """Xβ, uncentred and without the offset, for one vector or for each column of `coef`."""
+        if self._sparse is not None:
+            return np.asarray(self._sparse @ coef)
+        used = np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
+        x = self.values(used).T
+        return row_products(x, coef[used]) if coef.ndim == 1 else x @ coef[used]
+
+    def take(self, rows: Array) -> Study:
+        return Study(self.matrix(rows), self.design.take(rows), self.coding)
+
+    def on_columns(self, x: Matrix, offset: Floats | None = None) -> Study:
+        """The same rows with other, nameless columns, and `offset` added to their own."""
+        design = self.design if offset is None else self.design.with_offset(offset)
+        return Study(x, design, Coding(("",) * x.shape[1]))
+
+    def with_columns(self, added: Floats, offset: Floats | None = None) -> Study:
+        """The same, with `added` after the study's own columns."""
+        if self._sparse is None:
+            return self.on_columns(np.hstack([np.asarray(self.matrix()), added]), offset)
+        parts: Sequence[Any] = [self._sparse, csc_array(added)]
+        return self.on_columns(csc_array(hstack(parts, format="csc")), offset)
+
+
+class Observed:
+    """A study as the user gave it. Models derive from this, so lower layers can take one."""
+
+    def __init__(self, study: Study, provenance: Provenance) -> None:
+        self._study, self._provenance = study, provenance

@@ -1,1 +1,0 @@
-"""From checked data and settings to the core's problem, and back."""

@@ -1,0 +1,1 @@
+"""One fit, paths, cross-validation and stability selection. They return arrays."""

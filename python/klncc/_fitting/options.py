@@ -1,0 +1,47 @@
+"""The keywords that the verbs share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args
+
+from klncc._borrowing.covariance import CovType
+from klncc._data import settings
+from klncc._design.alignment import Columns
+from klncc._solver.penalty import Penalty
+
+
+class Options(NamedTuple):
+    """As the user gave them. Whatever reads one checks it."""
+
+    external: object = None
+    eta: object = None
+    sources: object = None
+    tau: object = None
+    lam: object = 0.0
+    alpha: object = 1.0
+    penalty_factor: object = None
+    penalty_groups: object = None
+    standardize: object = True
+    tol: object = 1e-6
+    cov_type: object = "bias-aware"
+    firth: object = False
+
+    @staticmethod
+    def from_keywords(keywords: Mapping[str, Any], verb: str) -> Options:
+        if unknown := [name for name in keywords if name not in SHARED]:
+            raise TypeError(f"{verb}() got an unexpected keyword argument {unknown[0]!r}")
+        return Options(**keywords)
+
+    def read_penalty(self, columns: Columns) -> Penalty:
+        return Penalty.read(columns, self.penalty_factor, self.penalty_groups, self.standardize)
+
+    def read_tol(self) -> float:
+        return settings.number(self.tol, "tol", 1e-12, 0.1)
+
+    def read_cov_type(self) -> CovType:
+        return settings.choice(self.cov_type, "cov_type", _COV_TYPES)
+
+
+SHARED = Options._fields[:-2]  # by every verb
+_COV_TYPES: tuple[CovType, ...] = get_args(CovType)

@@ -1,0 +1,1 @@
+"""An objective in the form that the core's one solver takes."""

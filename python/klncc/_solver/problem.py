@@ -1,0 +1,193 @@
+"""The core's problem for one weighting of the data, and the way back to the fit's coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from klncc import _core
+from klncc._core import Status
+from klncc._data.column import Codes, Floats, Mask
+from klncc._design.alignment import Aligned
+from klncc._design.threads import thread_count
+from klncc._solver.penalty import Penalty
+from klncc._storage import stored
+
+MAX_DENSE_COLUMNS = 5000  # of a matrix with a row and a column for each
+_FEW_COLUMNS = 10  # so many without information are reported as not estimable, and not refused
+
+
+@stored("solution")
+class Solution(NamedTuple):
+    coef: Floats
+    status: Status
+    kkt: float
+    loglik: float
+    diverging: Sequence[int] = ()  # the coefficients that separation sends to infinity
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    def _state(self) -> dict[str, Any]:
+        return self._asdict() | {"status": self.status.name}
+
+    @staticmethod
+    def _restore(status: str, **state: Any) -> Solution:
+        return Solution(status=Status[status], **state)
+
+
+class Limits(NamedTuple):
+    """When a path should end early."""
+
+    saturation: bool = False
+    most_active: int = -1  # penalised groups; −1 for any number
+
+
+NO_LIMITS = Limits()
+
+
+class Block(NamedTuple):
+    """A weighted likelihood. Coefficient `coefficients[i]` multiplies its column `columns[i]`."""
+
+    core: _core.Study
+    weight: float
+    coefficients: Codes
+    columns: Codes
+
+    @staticmethod
+    def of(aligned: Aligned, weight: float) -> Block:
+        return Block(aligned.study.core, weight, aligned.positions, np.arange(aligned.study.width))
+
+    def own(self, coef: Floats) -> Floats:
+        """The coefficient of each of the block's columns."""
+        width = len(self.core.largest_values())
+        return np.bincount(self.columns, coef[self.coefficients], width).astype(np.float64)
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise the blocks' losses, less the linear terms, plus a penalty.
+
+    Arrays have an entry for every coefficient. Those that are not `free` stay at `held`.
+    """
+
+    blocks: Sequence[Block]  # the target's first
+    scale: Floats  # σ
+    weight: Floats  # v Γ²
+    group: Codes | None
+    free: Mask
+    entries: int  # of all the matrices
+    size: float  # N
+    linear_terms: Sequence[Floats] = ()  # each point of a path weighs them anew
+    held: Floats | None = None  # NaN where a coefficient is neither free nor held
+    sharing: Codes | int = 1  # how many coefficients share a column, and count as one in a group
+    unknown: Mask | bool = False  # those that stay NaN even in a penalised fit
+    order: Codes = field(init=False)  # the free coefficients as the core has them
+
+    def __post_init__(self) -> None:
+        self.order = self.free.nonzero()[0]
+        if self.group is not None:
+            # An unpenalised coefficient stands alone, and groups must be consecutive.
+            key = np.where(self.weight > 0, self.group, -1)[self.order]
+            self.order = self.order[np.argsort(key, kind="stable")]
+
+    @staticmethod
+    def of(target: Aligned, penalty: Penalty) -> Problem:
+        """One study's loss, divided by its size."""
+        study, size = target.study, target.study.design.size
+        coverage, scale = penalty.coverage_and_scale([target], [1.0])
+        blocks, weight = [Block.of(target, 1 / size)], penalty.factor * coverage
+        return Problem(blocks, scale, weight, penalty.group, coverage > 0, study.entries, size)
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.entries)
+
+    @cached_property
+    def core(self) -> _core.Problem:
+        terms = np.array([term[self.order] for term in self.linear_terms])
+        return _core.Problem(
+            [self._core_block(block) for block in self.blocks],
+            self.scale[self.order],
+            terms.reshape(len(self.linear_terms), len(self.order)),
+            *self._groups(),
+        )
+
+    def unpenalised(self, lam: float) -> int:
+        """How many coefficients escape the penalty."""
+        return len(self.order) if lam == 0 else int(np.count_nonzero(self.weight[self.order] == 0))
+
+    def refusal(self, lam: float) -> str | None:
+        """Why so many unpenalised columns cannot be fitted, if they can't."""
+        count = self.unpenalised(lam)
+        contrasts = sum(block.core.contrasts() for block in self.blocks)
+        if count > max(contrasts, _FEW_COLUMNS):
+            reason = f"the data hold only {contrasts} independent comparisons"
+        elif count > MAX_DENSE_COLUMNS:
+            reason = f"the limit is {MAX_DENSE_COLUMNS}"
+        else:
+            return None
+        return (
+            f"{count} columns have no penalty, but {reason}. Use a penalty: lam=0.01 in fit, or "
+            'lam="auto" in fit_path or fit_cv.'
+        )
+
+    def solve_path(
+        self,
+        points: list[list[float]],
+        tol: float,
+        start: Floats | None = None,
+        limits: Limits = NO_LIMITS,
+    ) -> tuple[list[Solution], bool]:
+        """A point is the lasso's and ridge's strengths, then the weights of the linear terms.
+
+        Also returns whether `limits` ended the path.
+        """
+        order = self.order
+        start = None if start is None else np.where(np.isnan(start), 0, start)[order]
+        solved, reports, ended = self.core.solve(points, tol, *limits, start, self.threads)
+        coef = self._expand(solved, penalised=points[0][0] + points[0][1] > 0)
+        return [
+            Solution(row, status, kkt, loglik, order[diverging].tolist() if diverging else ())
+            for row, (status, kkt, loglik, diverging) in zip(coef, reports, strict=True)
+        ], ended
+
+    def solve(self, tol: float, start: Floats | None = None) -> Solution:
+        """With no penalty, and every linear term at full weight."""
+        return self.solve_path([[0.0, 0.0] + [1.0] * len(self.linear_terms)], tol, start)[0][0]
+
+    def _expand(self, solved: Floats, penalised: bool) -> Floats:
+        """From the core's coefficients to the fit's, for each row of `solved`."""
+        if self.group is None and len(self.order) == len(self.free):
+            return solved
+        rest = np.full(len(self.free), np.nan) if self.held is None else self.held
+        if penalised:
+            rest = np.where(self.unknown, np.nan, np.nan_to_num(rest))
+        coef = np.tile(rest, (len(solved), 1))
+        coef[:, self.order] = solved
+        return coef
+
+    def _core_block(self, block: Block) -> tuple[_core.Study, float, Codes]:
+        column = np.full(len(self.free), -1)
+        column[block.coefficients] = block.columns
+        core = block.core
+        if self.held is not None:
+            own = block.own(np.nan_to_num(self.held))
+            moved, unmoved = core.linear(np.array([own, 0 * own]), self.threads)
+            core = core.with_added_offset(moved - unmoved)
+        return core, block.weight, column[self.order]
+
+    def _groups(self) -> tuple[Codes, Floats, Floats]:
+        """Where each group starts, its lasso weight, and each coefficient's ridge weight."""
+        weight = self.weight[self.order]
+        if self.group is None or not len(weight):
+            return np.arange(len(weight) + 1), weight, weight
+        group = np.where(weight > 0, self.group[self.order], -1 - self.order)
+        start = np.flatnonzero(np.r_[True, group[1:] != group[:-1], True])
+        squares = (self.weight**2 / np.maximum(self.sharing, 1))[self.order]
+        return start, np.sqrt(np.add.reduceat(squares, start[:-1])), weight

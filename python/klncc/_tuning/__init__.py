@@ -1,1 +1,0 @@
-"""Resampling: cross-validation, its nested form, and stability selection."""

@@ -1,0 +1,178 @@
+"""The part of `Fit` that reports its coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from klncc._data import settings
+from klncc._data.column import Floats
+from klncc._inference.covariance import embed
+from klncc._inference.profile import profile_limits
+from klncc.errors import DataError
+from klncc.results.analysis import Analysis
+from klncc.results.estimate import Estimate
+from klncc.results.summary import Reported, Summary
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    return NormalDist().inv_cdf((1 + settings.number(level, "level", 0, 1, exclusive=True)) / 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coefficients(Reported):
+    _estimate: Estimate
+
+    @property
+    def coef(self) -> pd.Series[float]:
+        """Log odds or hazard ratios, in your units. NaN where there is no estimate."""
+        return self._series(self._estimate.coef, "coef")
+
+    @property
+    def se(self) -> pd.Series[float]:
+        """Standard errors. NaN throughout for a penalised fit."""
+        return self._series(self._estimate.se, "se")
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of `coef`. NaN throughout for a penalised fit."""
+        cov, labels = self._estimate.cov, self._estimate.labels
+        cov = np.broadcast_to(np.nan, (len(labels),) * 2) if cov is None else cov.copy()
+        return pd.DataFrame(cov, labels.view(), labels.view(), copy=False)
+
+    def conf_int(
+        self, level: float = 0.95, method: Literal["wald", "profile"] = "wald"
+    ) -> pd.DataFrame:
+        """Confidence limits for `coef`.
+
+        Parameters
+        ----------
+        level
+            The confidence level.
+        method
+            ``"profile"`` gives profile-likelihood limits, which are better near separation. They
+            need a fit with no lender, no ``lam`` and no robust errors.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``lower`` and ``upper`` for each coefficient, on the log scale.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_infert()
+        >>> fit = klncc.ConditionalLogit(data[["induced"]], data.case, data.stratum).fit()
+        >>> fit.conf_int().round(2)
+                 lower  upper
+        induced  -0.34   0.48
+        """
+        z, estimate = normal_quantile(level), self._estimate
+        if settings.choice(method, "method", ("wald", "profile")) == "wald":
+            limits = estimate.coef[:, None] + estimate.se[:, None] * [-z, z]
+        else:
+            limits = self._profile_limits(z)
+        return pd.DataFrame(limits, estimate.labels.view(), ["lower", "upper"])
+
+    def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+        """A row for each coefficient, with the column names of R's broom.
+
+        Parameters
+        ----------
+        exponentiate
+            Whether the estimate and its limits are ratios, in place of their logs.
+        level
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``term``, ``estimate``, ``std.error``, ``statistic``, ``p.value``, ``conf.low`` and
+            ``conf.high``. A penalised fit has only the first two.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_infert()
+        >>> fit = klncc.ConditionalLogit(data[["induced"]], data.case, data.stratum).fit()
+        >>> fit.tidy(exponentiate=True)[["term", "estimate", "p.value"]].round(2)
+              term  estimate  p.value
+        0  induced      1.08     0.73
+        """
+        estimate = self._estimate
+        terms = pd.Series(list(estimate.labels), dtype=object)  # reticulate can't read pandas' str
+        table = pd.DataFrame({"term": terms, "estimate": estimate.coef.copy()})
+        if not estimate.setting.lam:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                z = np.where(np.isfinite(estimate.se), estimate.coef / estimate.se, np.nan)
+            table["std.error"], table["statistic"] = estimate.se, z
+            table["p.value"] = 2 * ndtr(-np.abs(z))
+            table[["conf.low", "conf.high"]] = self.conf_int(level).to_numpy()
+        if settings.flag(exponentiate, "exponentiate"):
+            ratios = table.columns.intersection(["estimate", "conf.low", "conf.high"])
+            with np.errstate(over="ignore"):
+                table[ratios] = np.exp(table[ratios])
+        return table
+
+    def summary(self) -> Summary:
+        """The coefficients as odds or hazard ratios, with what was fitted and what it assumes.
+
+        Returns
+        -------
+        Summary
+            Text, which a notebook shows as a table.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_infert()
+        >>> fit = klncc.ConditionalLogit(data[["induced"]], data.case, data.stratum).fit()
+        >>> print(fit.summary())
+        Conditional logistic regression, exact likelihood
+        248 rows in 83 sets, 83 cases
+        ...
+        """
+        estimate, report = self._estimate, self._estimate.report
+        ratios = self.tidy(exponentiate=True).set_index("term").rename_axis(None)
+        beside = {name: coef for name, (coef, _) in report.beside.items()}
+        table = pd.DataFrame({**beside, "coef": estimate.coef}, ratios.index)
+        if estimate.setting.lam:
+            table[estimate.effect] = ratios["estimate"]
+            table = table[estimate.coef != 0]
+        else:
+            source = ["std.error", "estimate", "conf.low", "conf.high", "p.value"]
+            table[["se", estimate.effect, "lower 95%", "upper 95%", "p"]] = ratios[source]
+        return Summary(report.title, report.heading, table, report.notes)
+
+    def _series(self, values: Floats, name: str) -> pd.Series[float]:
+        return pd.Series(values.copy(), self._estimate.labels.view(), name=name, copy=False)
+
+    def _analysis(self, what: str) -> Analysis:
+        if not isinstance(self._estimate, Analysis):
+            raise DataError(f"{what} needs the data, which a saved fit doesn't hold. Fit again.")
+        return self._estimate
+
+    def _ordinary(self, what: str, firth: bool = False) -> Analysis:
+        analysis = self._analysis(what)
+        setting = analysis.setting
+        if setting.lam or setting.borrows or (analysis.call.plan.firth and not firth):
+            raise DataError(f"{what} is for an ordinary fit, with no borrowing and no penalty.")
+        return analysis
+
+    def _profile_limits(self, z: float) -> Floats:
+        analysis = self._ordinary("A profile interval", firth=True)
+        plan, target = analysis.call.plan, analysis.call.plan.target
+        if target.study.design.robust:
+            raise DataError(
+                "With clusters or non-integer weights a profile interval is not valid. Use "
+                'method="wald", which is robust.'
+            )
+        problem = target.own.firth_problem if plan.firth else target.own.problem
+        limits = profile_limits(problem, plan.tol, analysis.own, analysis.own_cov, z)
+        return np.array([embed(side, target.positions, len(analysis.coef)) for side in limits.T]).T
