@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "klncc/base/runtime.hpp"
+#include "bindings/gil.hpp"
 
 namespace py = pybind11;
 
@@ -27,17 +27,37 @@ std::vector<T> to_vector(const Array<T>& array) {
   return {array.data(), array.data() + array.size()};
 }
 
+// NumPy's own copy would let go of the GIL.
 template <class T>
-py::array_t<T> to_array(const std::vector<T>& values) {
-  return py::array_t<T>(length(values), values.data());
+py::array_t<T> to_array(const T* values, py::array::ShapeContainer shape) {
+  py::array_t<T> array(std::move(shape));
+  std::copy_n(values, array.size(), array.mutable_data());
+  return array;
 }
 
-// A few times a second it answers Ctrl-C, and calls the function, if any, that the context variable
-// `_core.interrupt_check` holds. Only the main thread gets signals, so others are stopped that way.
-Runtime make_runtime(int threads);
+template <class T>
+py::array_t<T> to_array(const std::vector<T>& values) {
+  return to_array(values.data(), {length(values)});
+}
 
 void bind_study(py::module_& module);
 void bind_solver(py::module_& module);
 void bind_sampling(py::module_& module);
 
 }  // namespace klncc::bindings
+
+// NumPy lets go of the GIL while it converts an argument.
+#define KLNCC_CONVERT_SAFELY(T)                                                                    \
+  template <>                                                                                      \
+  struct pybind11::detail::type_caster<klncc::bindings::Array<T>>                                  \
+      : pyobject_caster<klncc::bindings::Array<T>> {                                               \
+    bool load(handle source, bool convert) {                                                       \
+      return klncc::bindings::exit_safely([&] { return pyobject_caster::load(source, convert); }); \
+    }                                                                                              \
+  }
+KLNCC_CONVERT_SAFELY(bool);
+KLNCC_CONVERT_SAFELY(double);
+KLNCC_CONVERT_SAFELY(std::int64_t);
+KLNCC_CONVERT_SAFELY(std::uint8_t);
+KLNCC_CONVERT_SAFELY(std::uint32_t);
+#undef KLNCC_CONVERT_SAFELY

@@ -4,8 +4,6 @@
 namespace klncc::bindings {
 namespace {
 
-Lapack scipy_lapack;  // Set at import, and constant from then on.
-
 // SciPy exports its routines to Cython as capsules, each named by its C signature.
 py::capsule exported(const char* module, const char* routine) {
   return py::module_::import(module).attr("__pyx_capi__")[routine].cast<py::capsule>();
@@ -26,28 +24,14 @@ Lapack load_lapack() {
 }
 
 }  // namespace
-
-Runtime make_runtime(int threads) {
-  require(threads >= 1 && threads <= 1024, "threads must be between 1 and 1024");
-  return Runtime(scipy_lapack, threads, [] {
-    py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    const py::object check =
-        py::module_::import("klncc._core").attr("interrupt_check").attr("get")(py::none());
-    if (!check.is_none()) check();
-  });
-}
-
 }  // namespace klncc::bindings
 
 PYBIND11_MODULE(_core, module) {
   using namespace klncc::bindings;
   module.doc() = "The compiled core of klncc. It is private: use the klncc package.";
-  scipy_lapack = load_lapack();
+  prepare_runtimes(module, load_lapack());
   const char* names[] = {"baseline", "avx2", "avx512"};
   module.attr("instruction_set") = names[static_cast<int>(klncc::instruction_set())];
-  module.attr("interrupt_check") =
-      py::module_::import("contextvars").attr("ContextVar")("interrupt_check");
   bind_study(module);
   bind_solver(module);
   bind_sampling(module);

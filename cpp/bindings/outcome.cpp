@@ -1,6 +1,17 @@
 #include "bindings/outcome.hpp"
 
 namespace klncc::bindings {
+namespace {
+
+// NumPy's sort is vectorised, and several times faster than the standard library's.
+Array<Index> argsort(const Array<double>& values) {
+  PyObject* order =
+      exit_safely([&] { return PyObject_CallMethod(values.ptr(), "argsort", nullptr); });
+  if (!order) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(order);
+}
+
+}  // namespace
 
 OutcomeArrays::OutcomeArrays(Array<Index> group, Array<bool> event, Optional time, Optional entry,
                              Optional weight, Optional offset, Ties ties) {
@@ -19,8 +30,7 @@ OutcomeArrays::OutcomeArrays(Array<Index> group, Array<bool> event, Optional tim
     valid &= (!o.entry || o.entry[i] < o.time[i]) && (!o.weight || o.weight[i] > 0);
   }
   require(valid, "groups must be codes below the row count, weights positive and entries early");
-  // NumPy's sort is vectorised, and several times faster than the standard library's.
-  if (time) o.by_time = hold(Array<Index>(py::module_::import("numpy").attr("argsort")(*time)));
+  if (time) o.by_time = hold(argsort(*time));
 }
 
 template <class T>

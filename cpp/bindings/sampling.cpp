@@ -13,12 +13,9 @@ py::tuple sample_risk_sets(const Array<double>& time, const std::optional<Array<
   for (const auto& [values, half_width] : calipers) {
     cohort.calipers.push_back({to_vector(values), half_width});
   }
-  Runtime runtime = make_runtime(1);
-  sampling::Sample sample;
-  {
-    py::gil_scoped_release released;
-    sample = sampling::sample_incidence_density(cohort, {cases, controls, seed}, runtime);
-  }
+  const sampling::Sample sample = without_gil(1, [&](Runtime& runtime) {
+    return sampling::sample_incidence_density(cohort, {cases, controls, seed}, runtime);
+  });
   return py::make_tuple(to_array(sample.rows), to_array(sample.sizes), to_array(sample.at_risk));
 }
 

@@ -80,12 +80,9 @@ py::tuple solve(const Problem& problem, const Array<double>& point_array, double
   require(tolerance > 0 && (!start || start->size() == problem.size()), "bad tolerance or start");
   py::array_t<double> coef({length(points), problem.size()});
   double* out = coef.mutable_data();
-  Runtime runtime = make_runtime(threads);
-  PathResult result;
-  {
-    py::gil_scoped_release released;
-    result = solve_path(problem, points, options, out, runtime);
-  }
+  const PathResult result = without_gil(threads, [&](Runtime& runtime) {
+    return solve_path(problem, points, options, out, runtime);
+  });
   py::list solutions;
   for (const Solution& s : result.solutions) {
     solutions.append(py::make_tuple(status_members[static_cast<int>(s.status)], s.kkt,
@@ -97,9 +94,8 @@ py::tuple solve(const Problem& problem, const Array<double>& point_array, double
 double largest_lasso_of(const Problem& problem, const Array<double>& tilt_weights, int threads) {
   const Doubles weights = to_vector(tilt_weights);
   require(weights.size() == problem.tilts.size(), "need a weight for each tilt");
-  Runtime runtime = make_runtime(threads);
-  py::gil_scoped_release released;
-  return largest_lasso(problem, weights, runtime);
+  return without_gil(threads,
+                     [&](Runtime& runtime) { return largest_lasso(problem, weights, runtime); });
 }
 
 }  // namespace

@@ -14,9 +14,7 @@ Study dense_study(const py::array& x, const Outcome& outcome, int threads) {
           "x must be aligned");
   const DenseInput<T> input{static_cast<const T*>(x.data()), x.shape(1), x.strides(0) / size,
                             x.strides(1) / size};
-  Runtime runtime = make_runtime(threads);
-  py::gil_scoped_release released;
-  return Study(input, outcome, runtime);
+  return without_gil(threads, [&](Runtime& runtime) { return Study(input, outcome, runtime); });
 }
 
 Study from_dense(const py::array& x, const OutcomeArrays& outcome, int threads) {
@@ -40,19 +38,16 @@ SparseInput sparse_input(const Array<Index>& start, const Array<Index>& row,
 Study from_sparse(const Array<Index>& start, const Array<Index>& row, const Array<double>& value,
                   const OutcomeArrays& outcome) {
   const SparseInput input = sparse_input(start, row, value, outcome.view().rows);
-  Runtime runtime = make_runtime(1);
-  py::gil_scoped_release released;
-  return Study(input, outcome.view(), runtime);
+  return without_gil(1, [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
 }
 
 Study least_squares(const Array<Index>& start, const Array<Index>& row, const Array<double>& value,
                     const Array<double>& target) {
   require(target.size() > 0, "need at least one row");
-  Runtime runtime = make_runtime(1);
   const SparseInput input = sparse_input(start, row, value, target.size());
   const Doubles targets = to_vector(target);
-  py::gil_scoped_release released;
-  return Study::least_squares(input, targets, runtime);
+  return without_gil(
+      1, [&](Runtime& runtime) { return Study::least_squares(input, targets, runtime); });
 }
 
 Indices checked_columns(const Study& study, const Array<Index>& columns) {
@@ -79,11 +74,7 @@ py::array_t<double> evaluated(const Study& study, const Array<double>& coef,
   py::array_t<double> result({vectors.count, size});
   Evaluation wanted;
   wanted.*output = result.mutable_data();
-  Runtime runtime = make_runtime(threads);
-  {
-    py::gil_scoped_release released;
-    evaluate(study, vectors, wanted, runtime);
-  }
+  without_gil(threads, [&](Runtime& runtime) { evaluate(study, vectors, wanted, runtime); });
   return result;
 }
 
@@ -91,13 +82,10 @@ py::array_t<double> information_of(const Study& study, const Array<double>& coef
                                    const Array<Index>& columns, int threads) {
   const Indices list = checked_columns(study, columns);
   const double* beta = vector_of(coef, study.matrix().columns());
-  Runtime runtime = make_runtime(threads);
-  Doubles matrix;
-  {
-    py::gil_scoped_release released;
-    matrix = information(study, ordered_linear(study, beta, runtime).data(), list, runtime);
-  }
-  return py::array_t<double>({length(list), length(list)}, matrix.data());
+  const Doubles matrix = without_gil(threads, [&](Runtime& runtime) {
+    return information(study, ordered_linear(study, beta, runtime).data(), list, runtime);
+  });
+  return to_array(matrix.data(), {length(list), length(list)});
 }
 
 py::array_t<double> columns_of(const Study& study, const Array<Index>& columns,
@@ -106,10 +94,7 @@ py::array_t<double> columns_of(const Study& study, const Array<Index>& columns,
   for (Index row : wanted) require(row >= 0 && row < study.rows(), "no such row");
   py::array_t<double> result({length(list), length(wanted)});
   double* out = result.mutable_data();
-  {
-    py::gil_scoped_release released;
-    read_columns(study, list, wanted, out);
-  }
+  without_gil(1, [&](Runtime&) { read_columns(study, list, wanted, out); });
   return result;
 }
 
@@ -124,21 +109,19 @@ py::array_t<double> times_curvature(const Study& study, const Array<double>& coe
                                     const std::optional<Array<double>>& mass) {
   const double* beta = vector_of(coef, study.matrix().columns());
   const Index count = vectors_of(values, study.rows());
-  py::array_t<double> result({count, study.rows()}, values.data());
+  py::array_t<double> result = to_array(values.data(), {count, study.rows()});
   double* out = result.mutable_data();
   const CoxLikelihood* cohort = study.cohort();
   require(!mass || (cohort && mass->size() == length(cohort->graph().denominators)),
           "mass needs an entry for each denominator of a cohort");
   const Doubles masses = mass ? to_vector(*mass) : Doubles();
-  Runtime runtime = make_runtime(1);
-  {
-    py::gil_scoped_release released;
+  without_gil(1, [&](Runtime& runtime) {
     const Doubles lp = ordered_linear(study, beta, runtime);
     apply_curvature(study,
                     mass ? *cohort->reweighted_curvature(lp.data(), masses)
                          : *study.likelihood().curvature(lp.data(), runtime),
                     out, count, runtime);
-  }
+  });
   return result;
 }
 
@@ -152,16 +135,13 @@ py::tuple risk_sets(const Study& study, const Array<double>& linear, const Array
   Indices event_rows;
   for (const Denominator& term : graph.denominators)
     event_rows.push_back(study.order().source[term.event_row]);
-  Runtime runtime = make_runtime(1);
   py::array_t<double> means({count, length(event_rows)});
   double* out = means.mutable_data();
-  Doubles log_totals;
-  {
-    py::gil_scoped_release released;
+  const Doubles log_totals = without_gil(1, [&](Runtime& runtime) {
     const RiskShares shares(graph, lp.data(), study.cohort()->masses());
     risk_set_means(study, shares, values.data(), count, out, runtime);
-    log_totals = shares.log_totals();
-  }
+    return shares.log_totals();
+  });
   return py::make_tuple(to_array(event_rows), to_array(study.cohort()->masses()),
                         to_array(log_totals), means);
 }
@@ -170,15 +150,13 @@ py::array_t<double> concordance(const OutcomeArrays& outcome, const Array<double
   const Index rows = outcome.view().rows, count = vectors_of(scores, rows);
   py::array_t<double> result({count, Index{2}});
   double* out = result.mutable_data();
-  Runtime runtime = make_runtime(1);
-  {
-    py::gil_scoped_release released;
+  without_gil(1, [&](Runtime& runtime) {
     const Concordance pairs(outcome.view());
     for (Index k = 0; k < count; ++k) {
       std::tie(out[2 * k], out[2 * k + 1]) = pairs.count(scores.data() + k * rows);
       runtime.poll();
     }
-  }
+  });
   return result;
 }
 
@@ -192,8 +170,15 @@ void bind_study(py::module_& module) {
       .finalize();
 
   using Optional = OutcomeArrays::Optional;
+  const py::handle rules = module.attr("Ties");
   py::class_<OutcomeArrays>(module, "Outcome")
-      .def(py::init<Array<Index>, Array<bool>, Optional, Optional, Optional, Optional, Ties>())
+      .def(py::init([rules](Array<Index> group, Array<bool> event, Optional time, Optional entry,
+                            Optional weight, Optional offset, py::handle ties) {
+        // pybind11 would read the member's value by Python code, which may let go of the GIL.
+        if (!py::type::handle_of(ties).is(rules)) throw py::type_error("ties must be a Ties");
+        return OutcomeArrays(group, event, time, entry, weight, offset,
+                             static_cast<Ties>(ties.cast<int>()));
+      }))
       .def("concordance", [](const OutcomeArrays& outcome, const Array<double>& scores) {
         return concordance(outcome, scores);
       });
@@ -209,10 +194,9 @@ void bind_study(py::module_& module) {
            })
       .def("with_firth_penalty",
            [](const Study& s, const Array<Index>& columns) {
-             Runtime runtime = make_runtime(1);
              const Indices list = checked_columns(s, columns);
-             py::gil_scoped_release released;
-             return with_firth_penalty(s, list, runtime);
+             return without_gil(
+                 1, [&](Runtime& runtime) { return with_firth_penalty(s, list, runtime); });
            })
       .def("weighted_events", [](const Study& s) { return s.mass(); })
       .def("contrasts", [](const Study& s) { return s.contrasts(); })

@@ -2,6 +2,8 @@
 
 import _thread
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -78,3 +80,47 @@ def test_ctrl_c_stops_long_work_and_leaves_the_model_usable(verb):
         time.sleep(0.01)
     assert time.monotonic() < sent[0] + 5
     assert model.fit(lam=1).loglik == before
+
+
+# Each thread lets go of the GIL in another place: in the core, in its check for an interrupt, or in
+# NumPy on the way in. The last object to be freed sleeps, so that all ask for it at the exit.
+DAEMONS = """
+import sys, threading, time
+import numpy as np
+import klncc
+from klncc import _core
+
+def path(sets, **shape):
+    study = klncc.datasets.simulate_matched(sets, seed=1, **shape)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    return lambda: model.fit_path(lam=np.geomspace(0.05, 1e-4, 100))
+
+rows = 100_000
+group, event = np.zeros(rows, np.int32), np.arange(rows) % 9 == 0
+times = np.random.default_rng(0).random(rows)
+calls = [
+    path(200, columns=20),
+    path(3, cases=1000, controls=1000, columns=20),
+    lambda: _core.Outcome(group, event, times, None, None, None, _core.Ties.EFRON),
+    lambda: _core.sample_risk_sets(times, None, event, group, [], 100, 2, 1),
+]
+
+def repeat(call):
+    _core.interrupt_check.set(lambda: time.sleep(0.05))
+    while True:
+        call()
+
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.4)
+
+sys.modules["slow"] = Slow()
+for call in calls:
+    threading.Thread(target=repeat, args=[call], daemon=True).start()
+time.sleep(0.3)
+"""
+
+
+def test_daemon_threads_in_the_core_do_not_abort_the_exit():
+    done = subprocess.run([sys.executable, "-c", DAEMONS], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
