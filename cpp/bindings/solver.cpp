@@ -98,6 +98,17 @@ double largest_lasso_of(const Problem& problem, const Array<double>& tilt_weight
                      [&](Runtime& runtime) { return largest_lasso(problem, weights, runtime); });
 }
 
+py::list other_optima_of(const Problem& problem, double tolerance, int threads) {
+  require(tolerance > 0 && problem.tilts.empty(), "need a positive tolerance, and no linear terms");
+  const auto optima = without_gil(threads, [&](Runtime& runtime) {
+    return other_optima(problem, Point(), tolerance, runtime);
+  });
+  py::list found;
+  for (const LocalOptimum& each : optima)
+    found.append(py::make_tuple(to_array(each.coef), -each.solution.target_loss));
+  return found;
+}
+
 }  // namespace
 
 void bind_solver(py::module_& module) {
@@ -111,6 +122,7 @@ void bind_solver(py::module_& module) {
   py::class_<Problem>(module, "Problem")
       .def(py::init(&make_problem))
       .def("solve", &solve)
+      .def("other_optima", &other_optima_of)
       .def("largest_lasso", &largest_lasso_of);
 }
 

@@ -2,6 +2,7 @@
 #include "klncc/inference/concordance.hpp"
 #include "klncc/inference/firth.hpp"
 #include "klncc/inference/queries.hpp"
+#include "klncc/solver/information.hpp"
 
 namespace klncc::bindings {
 namespace {

@@ -6,6 +6,7 @@
 #include "klncc/inference/concordance.hpp"
 #include "klncc/inference/queries.hpp"
 #include "klncc/sampling/incidence_density.hpp"
+#include "klncc/solver/information.hpp"
 #include "klncc/solver/path.hpp"
 
 // Only their addresses are taken.

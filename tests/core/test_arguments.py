@@ -69,6 +69,7 @@ BAD_CALLS = {
     "mixed points": lambda: problem().solve([[0, 0], [1, 0]], 1e-6, False, -1, None, 1),
     "nan point": lambda: problem().solve([[np.nan, 0]], 1e-6, False, -1, None, 1),
     "start length": lambda: problem().solve([[0, 0]], 1e-6, False, -1, [0.0], 1),
+    "optima with linear terms": lambda: problem(linear_terms=np.ones((1, 2))).other_optima(1e-6, 1),
     "linear weights": lambda: problem().largest_lasso([1.0], 1),
 }
 

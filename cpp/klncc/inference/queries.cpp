@@ -1,7 +1,5 @@
 #include "klncc/inference/queries.hpp"
 
-#include "klncc/solver/gram.hpp"
-
 namespace klncc {
 namespace {
 
@@ -78,17 +76,6 @@ Doubles ordered_linear(const Study& study, const double* coef, Runtime& runtime)
   Doubles lp(study.rows());
   predict(study, {coef, 1}, {lp.data(), study.rows(), 1}, runtime);
   return lp;
-}
-
-Doubles information(const Study& study, const double* lp, const Indices& columns,
-                    Runtime& runtime) {
-  const Problem problem{{{study, 1, columns}}, Doubles(columns.size(), 1.0), {}, {}};
-  Objective objective(problem, runtime);
-  BlockCurvatures curvatures;
-  curvatures.push_back(study.likelihood().curvature(lp, runtime));
-  Gram<double> gram;
-  gram.cover(all_of(problem.size()), objective, curvatures);
-  return gram.copy();
 }
 
 void apply_curvature(const Study& study, const Curvature& curvature, double* values, Index count,

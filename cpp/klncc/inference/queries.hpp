@@ -24,9 +24,6 @@ void evaluate(const Study& study, Coefficients coef, const Evaluation& out, Runt
 // The matrix as the caller gave it, as columns × rows.
 void read_columns(const Study& study, const Indices& columns, Indices rows, double* out);
 
-// X'∇²A X for the listed columns, at the linear predictor `lp` (in RowOrder).
-Doubles information(const Study& study, const double* lp, const Indices& columns, Runtime& runtime);
-
 // The linear predictor, in RowOrder.
 Doubles ordered_linear(const Study& study, const double* coef, Runtime& runtime);
 

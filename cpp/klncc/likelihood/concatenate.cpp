@@ -37,6 +37,12 @@ struct JoinedCurvature : Curvature {
       parts[k] ? parts[k]->apply(rows, own) : rows.clear();
     });
   }
+
+  void differentiate(RowValues values, Runtime& runtime) const override {
+    Covered{start, values}.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
+      parts[k] ? parts[k]->differentiate(rows, own) : rows.clear();
+    });
+  }
 };
 
 class JoinedLikelihood : public Likelihood {

@@ -42,9 +42,9 @@ RiskShares::RiskShares(const RiskGraph& graph, const double* lp, const Doubles& 
   log_totals_.reserve(graph.denominators.size());
   for (const Denominator& term : graph.denominators)
     log_totals_.push_back(total[term.node] + top[term.node]);
-  Doubles& flow = total = node_mass_;
+  flow_ = std::move(total = node_mass_);
   expected_.resize(graph.rows());
-  KLNCC_DISPATCH(distribute)(graph, shares_, flow.data(), expected_.data());
+  KLNCC_DISPATCH(distribute)(graph, shares_, flow_.data(), expected_.data());
 }
 
 // Rows past the graph's own belong to strata with no event.
@@ -79,6 +79,16 @@ void RiskShares::apply(RowValues values, Runtime& runtime) const {
   gather(values, nodes.data());
   couple(nodes.data(), values.width);
   finish(values, nodes.data());
+}
+
+void RiskShares::differentiate(RowValues values, Runtime& runtime) const {
+  values.first = 0;
+  const Scratch<double> nodes(runtime, 3 * graph_.nodes * values.width);
+  std::fill_n(nodes.data(), 3 * graph_.nodes * values.width, 0.0);
+  with_width(values.width, [&](auto width) {
+    KLNCC_DISPATCH(third_cumulants<width.value>)(graph_, shares_, node_mass_.data(), flow_.data(),
+                                                 nodes.data(), values);
+  });
 }
 
 void RiskShares::means(RowValues values, double* out, Runtime& runtime) const {

@@ -13,6 +13,7 @@ class RiskShares : public Curvature {
   RiskShares(const RiskGraph& graph, const double* lp, const Doubles& mass);
 
   void apply(RowValues values, Runtime& runtime) const override;
+  void differentiate(RowValues values, Runtime& runtime) const override;
 
   // apply() in three steps, for rows that come a run at a time: gather every run into `nodes`,
   // which start at zero; couple them; and finish each run.
@@ -33,6 +34,7 @@ class RiskShares : public Curvature {
   const RiskGraph& graph_;
   EdgeWeights shares_;
   Doubles node_mass_, expected_, log_totals_;
+  Doubles flow_;  // the mass that passes through each node
 };
 
 // Cox's partial likelihood: A = Σ mass · log(Σ weight · exp(lp) over the risk set).

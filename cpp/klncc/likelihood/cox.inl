@@ -141,3 +141,52 @@ void distribute(const RiskGraph& graph, const EdgeWeights& shares, double* node_
   descend<1>(graph, shares, node_mass);
   reach_rows<1>(graph, shares, node_mass, {rows, graph.rows(), 1}, WhatArrives{});
 }
+
+// v_i ← Σ mass · P(i | risk set) · ((v_i − the risk set's mean)² − its variance). Moments are taken
+// about each node's own mean, so that an outlier costs no digits. `flow` is the mass that passes
+// through each node. `nodes` has room for three arrays, and starts at zero.
+template <int W>
+void third_cumulants(const RiskGraph& graph, const EdgeWeights& shares, const double* node_mass,
+                     const double* flow, double* nodes, RowValues rows) {
+  using Row = Pack<double, W>;
+  double *mean = nodes, *first = mean + graph.nodes * W, *second = first + graph.nodes * W;
+  const Index *start = graph.uses.start.data(), *node = graph.uses.value.data();
+  add_rows<W>(graph, shares, rows, mean);
+  climb<W>(graph, shares, mean);
+  // On the way up, `second` holds the variances.
+  for (Index i = 0; i < rows.rows; ++i) {
+    for (Index e = start[i]; e < start[i + 1]; ++e) {
+      const Index to = node[e] * W;
+      const Row gap = Row::load(rows[i]) - Row::load(mean + to);
+      (Row::load(second + to) + gap * gap * shares.uses[e]).store(second + to);
+    }
+  }
+  for (Index e = 0; e < length(graph.links); ++e) {
+    const Index from = graph.links[e].from * W, to = graph.links[e].to * W;
+    const Row gap = Row::load(mean + from) - Row::load(mean + to);
+    (Row::load(second + to) + (Row::load(second + from) + gap * gap) * shares.links[e])
+        .store(second + to);
+  }
+  // On the way down, with g = a node's mean less a risk set's, they hold the sums of mass · g and
+  // of mass · (g² − variance) over the risk sets that the node is part of.
+  for (Index k = 0; k < graph.nodes; ++k)
+    (Row::load(second + k * W) * -node_mass[k]).store(second + k * W);
+  for (Index e = length(graph.links) - 1; e >= 0; --e) {
+    const Index from = graph.links[e].from * W, to = graph.links[e].to * W;
+    const Row gap = Row::load(mean + from) - Row::load(mean + to), above = Row::load(first + to);
+    const Row moved = above + gap * flow[graph.links[e].to];
+    (Row::load(first + from) + moved * shares.links[e]).store(first + from);
+    (Row::load(second + from) + (Row::load(second + to) + (above + moved) * gap) * shares.links[e])
+        .store(second + from);
+  }
+  for (Index i = 0; i < rows.rows; ++i) {
+    Row sum = 0;
+    for (Index e = start[i]; e < start[i + 1]; ++e) {
+      const Index to = node[e] * W;
+      const Row gap = Row::load(rows[i]) - Row::load(mean + to);
+      sum += (Row::load(second + to) + (Row::load(first + to) * 2 + gap * flow[node[e]]) * gap) *
+             shares.uses[e];
+    }
+    sum.store(rows[i]);
+  }
+}

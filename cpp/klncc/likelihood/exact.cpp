@@ -23,8 +23,9 @@ struct SetView {
   double weight;
 };
 
-Index scratch_size(const SetView& set, int width) {
-  return (set.rows + 4) * (set.cases + 3) * (width + 1);
+// Room for `tables` tables of lanes and one of single values, each with a few rows to spare.
+Index scratch_size(const SetView& set, int width, int tables) {
+  return (set.rows + 4) * (set.cases + 3) * (width * tables + 1);
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ namespace {
 // Calls visit(width, first row, first lane, view, scratch) for each set. A large set goes one lane
 // at a time, so that its table is no larger than it has to be.
 template <class Visit>
-void for_each_set(const MatchedSets& sets, RowValues values, Runtime& runtime, Visit visit) {
+void for_each_set(const MatchedSets& sets, RowValues values, Runtime& runtime, Visit visit,
+                  int tables = 1) {
   for (Index s = 0; s < sets.count(); ++s) {
     const Index first = sets.start[s], rows = sets.start[s + 1] - first;
     const char* is_case = &sets.is_case[first];
@@ -47,7 +49,7 @@ void for_each_set(const MatchedSets& sets, RowValues values, Runtime& runtime, V
                 is_case,       sets.weight[s]};
     const bool large = rows * set.cases > 30'000;
     const int together = large ? 1 : values.width;
-    const Scratch<double> table(runtime, scratch_size(set, together));
+    const Scratch<double> table(runtime, scratch_size(set, together, tables));
     for (int lane = 0; lane < values.width; lane += together, set.values += together) {
       with_width(together, [&](auto width) { visit(width, first, lane, set, table.data()); });
       if (large || s % 1024 == 0) runtime.poll();
@@ -73,6 +75,13 @@ struct ExactCurvature : Curvature {
                  [&](auto width, Index first, int, const SetView& set, double* scratch) {
                    KLNCC_DISPATCH(covary<width.value>)(set, &risk[first], scratch);
                  });
+  }
+
+  void differentiate(RowValues values, Runtime& runtime) const override {
+    const auto visit = [&](auto width, Index first, int, const SetView& set, double* scratch) {
+      KLNCC_DISPATCH(third_cumulants<width.value>)(set, &risk[first], scratch);
+    };
+    for_each_set(sets, values, runtime, visit, 2);
   }
 };
 

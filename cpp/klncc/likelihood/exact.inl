@@ -150,3 +150,61 @@ void covary(const SetView& set, const double* risk, double* scratch) {
     (change * set.weight).store(set.values + i * set.stride);
   }
 }
+
+// v ← weight · Cov(ξ, (S − E S)²), where S = ξ·v. Each step of the walk back changes what S is
+// expected to be. The walk carries the first two moments of the change so far, for each count.
+template <int W>
+void third_cumulants(const SetView& set, const double* risk, double* scratch) {
+  using Row = Pack<double, W>;
+  const Index d = set.cases;
+  double *chance = scratch, *take = chance + 2 * d + 1;
+  double *mean = take + set.rows * d, *variance = mean + (d + 1) * W;
+  double *gaps = variance + (d + 1) * W, *variances_before = gaps + set.rows * d * W;
+  fill_takes<1>(set, risk, take, chance, chance + d);
+
+  // The mean and variance of S over the rows so far, given that k of them are cases. The gap is
+  // how much higher that mean is if row i is one of them than if it is not.
+  std::fill_n(mean, 2 * (d + 1) * W, 0.0);
+  for (Index i = 0; i < set.rows; ++i) {
+    const Row v = Row::load(set.values + i * set.stride);
+    const auto [low, high] = possible_counts(set, i);
+    for (Index k = high - 1; k >= low; --k) {
+      const double taken = take[i * d + k];
+      const Row skipped = Row::load(mean + (k + 1) * W), before = Row::load(variance + k * W);
+      const Row gap = v + Row::load(mean + k * W) - skipped;
+      gap.store(gaps + (i * d + k) * W);
+      before.store(variances_before + (i * d + k) * W);
+      (skipped + gap * taken).store(mean + (k + 1) * W);
+      ((Row::load(variance + (k + 1) * W) + gap * gap * taken) * (1 - taken) + before * taken)
+          .store(variance + (k + 1) * W);
+    }
+  }
+
+  const Row total_variance = Row::load(variance + d * W);
+  double *first = mean, *second = variance;
+  std::fill_n(first, 2 * (d + 1) * W, 0.0);
+  std::fill_n(chance, d, 0.0);
+  chance[d - 1] = 1;
+  for (Index i = set.rows - 1; i >= 0; --i) {
+    const auto [low, high] = possible_counts(set, i);
+    Row cumulant = 0;
+    for (Index k = low; k < high; ++k) {
+      const double taken = take[i * d + k], here = chance[k];
+      const Row gap = Row::load(gaps + (i * d + k) * W), up = gap * (1 - taken),
+                down = gap * -taken;
+      const Row a = Row::load(first + k * W), b = Row::load(second + k * W);
+      const Row a_up = a + up * here, b_up = (b + (a + a_up) * up) * taken,
+                a_down = a + down * here;
+      cumulant +=
+          b_up + (Row::load(variances_before + (i * d + k) * W) - total_variance) * (here * taken);
+      chance[k] = here * (1 - taken);
+      (a_down * (1 - taken)).store(first + k * W);
+      ((b + (a + a_down) * down) * (1 - taken)).store(second + k * W);
+      if (k == 0) continue;
+      chance[k - 1] += here * taken + kTiny;
+      (Row::load(first + (k - 1) * W) + a_up * taken + kTiny).store(first + (k - 1) * W);
+      (Row::load(second + (k - 1) * W) + b_up + kTiny).store(second + (k - 1) * W);
+    }
+    (cumulant * set.weight).store(set.values + i * set.stride);
+  }
+}

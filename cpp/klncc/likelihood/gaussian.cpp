@@ -5,6 +5,7 @@ namespace {
 
 struct Identity : Curvature {
   void apply(RowValues, Runtime&) const override {}
+  void differentiate(RowValues values, Runtime&) const override { values.clear(); }
 };
 
 struct Gaussian : Likelihood {

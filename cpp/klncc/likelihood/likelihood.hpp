@@ -12,6 +12,8 @@ class Curvature {
   virtual ~Curvature() = default;
   // Replaces each lane v by ∇²A v.
   virtual void apply(RowValues values, Runtime& runtime) const = 0;
+  // Replaces each lane v by ∇³A[v, v], which is the gradient of v'∇²A v in lp.
+  virtual void differentiate(RowValues values, Runtime& runtime) const = 0;
 };
 
 class Likelihood {
@@ -23,8 +25,11 @@ class Likelihood {
 
   virtual std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const = 0;
 
-  // True if it includes a penalty that keeps the optimum finite, and that curvature() leaves out.
-  virtual bool self_penalised() const { return false; }
+  // A likelihood may add a penalty of its own to −ℓ, as Firth's does. That keeps the optimum finite
+  // but need not be convex, and curvature() leaves it out. These give the likelihood without it
+  // (null if there is no such penalty), and the penalty alone.
+  virtual std::shared_ptr<const Likelihood> unpenalised() const { return nullptr; }
+  virtual double penalty(const double* /*lp*/, Runtime&) const { return 0; }
 };
 
 // Matched sets in consecutive rows. Each has at least one case and one control.

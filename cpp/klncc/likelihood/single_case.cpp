@@ -19,6 +19,12 @@ struct SingleCaseCurvature : Curvature {
       KLNCC_DISPATCH(centre_and_weigh<width.value>)(sets, expected.data(), values.data);
     });
   }
+
+  void differentiate(RowValues values, Runtime&) const override {
+    with_width(values.width, [&](auto width) {
+      KLNCC_DISPATCH(third_cumulants<width.value>)(sets, expected.data(), values.data);
+    });
+  }
 };
 
 class SingleCase : public Likelihood {

@@ -50,3 +50,23 @@ void centre_and_weigh(const MatchedSets& sets, const double* expected, double* v
     }
   }
 }
+
+// v ← weight · p · (d² − Σ p d²) in each set, where d = v − Σ p v.
+template <int W>
+void third_cumulants(const MatchedSets& sets, const double* expected, double* values) {
+  using Row = Pack<double, W>;
+  const Index* start = sets.start.data();
+  for (Index s = 0, count = sets.count(); s < count; ++s) {
+    const double per_weight = 1 / sets.weight[s];
+    Row mean = 0, variance = 0;
+    for (Index i = start[s]; i < start[s + 1]; ++i)
+      mean += Row::load(values + i * W) * (expected[i] * per_weight);
+    for (Index i = start[s]; i < start[s + 1]; ++i) {
+      const Row deviation = Row::load(values + i * W) - mean, square = deviation * deviation;
+      variance += square * (expected[i] * per_weight);
+      square.store(values + i * W);
+    }
+    for (Index i = start[s]; i < start[s + 1]; ++i)
+      ((Row::load(values + i * W) - variance) * expected[i]).store(values + i * W);
+  }
+}

@@ -65,7 +65,7 @@ class Objective {
                      Precision precision);
 
   Index size() const { return problem_.size(); }
-  bool self_penalised() const { return problem_.blocks[0].study.likelihood().self_penalised(); }
+  bool self_penalised() const { return problem_.self_penalised(); }
   Index rows() const { return rows_; }
   double mass() const { return mass_; }  // weighted events: the scale of changes in the value
   double magnitude() const { return mass_ + std::abs(origin_loss_); }

@@ -23,13 +23,13 @@ class PathSolver {
       if (state_.penalty.lasso_weight[g] == 0) state_.set.add(g);
     }
     if (members().empty()) return;
-    if (!beta.empty()) {
-      for (Index j : members()) state_.current.theta[j] = beta[j] * problem_.scale[j];
-      objective_.evaluate(state_.current, members(), members(), {1, Precision::kExact});
-    }
-    state_.refresh(state_.current, 0);
+    move_to(beta);
     // A rough Hessian can only show that the columns are far from collinear.
-    if (!(state_.model.smallest_pivot(state_.set) > 1e-3)) drop_aliased();
+    if (state_.model.smallest_pivot(state_.set) > 1e-3) return;
+    drop_aliased();
+    // A start can cause a small pivot, and zero is then safer. But under Firth's penalty the start
+    // decides which optimum is reached.
+    move_to(objective_.self_penalised() ? beta : Doubles());
   }
 
   // Fits those coefficients alone, and returns the lasso strength that holds the rest at zero.
@@ -80,6 +80,15 @@ class PathSolver {
  private:
   const Indices& members() const { return state_.set.coefficients(); }
 
+  // Stays at zero if `beta` is empty.
+  void move_to(const Doubles& beta) {
+    if (!beta.empty()) {
+      for (Index j : members()) state_.current.theta[j] = beta[j] * problem_.scale[j];
+      objective_.evaluate(state_.current, members(), members(), {1, Precision::kExact});
+    }
+    state_.refresh(state_.current, 0);
+  }
+
   void drop_aliased() {
     state_.pace.give_up_single_precision();
     const Indices& starts = state_.penalty.group_start;
@@ -89,7 +98,6 @@ class PathSolver {
     }
     state_.set.bar(groups);
     objective_.evaluate_origin(state_.current);
-    state_.refresh(state_.current, 0);
   }
 
   void set_tilts(const Stops& stops) {
@@ -185,16 +193,51 @@ class PathSolver {
   Indices aliased_;
 };
 
-}  // namespace
-
-PathResult solve_path(const Problem& problem, const std::vector<Point>& points,
-                      const PathOptions& options, double* coef, Runtime& runtime) {
+PathResult solve_locally(const Problem& problem, const std::vector<Point>& points,
+                         const PathOptions& options, double* coef, Runtime& runtime) {
   const bool penalised = points[0].penalised();
   const Penalty none = Penalty::none(penalised ? 0 : problem.size());
   PathSolver solver(problem, penalised ? problem.penalty : none, runtime);
   solver.start(points[0].tilt_weights, options.start);
   if (penalised) solver.fit_null_model();
   return solver.follow(points, options, coef);
+}
+
+std::vector<LocalOptimum> local_optima(const Problem& problem, const Point& point,
+                                       const PathOptions& options, Runtime& runtime) {
+  const auto solve_from = [&](const Problem& which, const Doubles& start) {
+    PathOptions own = options;
+    own.start = start;
+    LocalOptimum reached{Doubles(problem.size()), {}};
+    reached.solution =
+        solve_locally(which, {point}, own, reached.coef.data(), runtime).solutions[0];
+    return reached;
+  };
+  return multistart(problem, point, options.start, solve_from, runtime);
+}
+
+}  // namespace
+
+PathResult solve_path(const Problem& problem, const std::vector<Point>& points,
+                      const PathOptions& options, double* coef, Runtime& runtime) {
+  if (!problem.self_penalised() || points[0].penalised())
+    return solve_locally(problem, points, options, coef, runtime);
+  PathResult result;
+  for (const Point& point : points) {
+    const LocalOptimum lowest = local_optima(problem, point, options, runtime).front();
+    coef = std::copy(lowest.coef.begin(), lowest.coef.end(), coef);
+    result.solutions.push_back(lowest.solution);
+  }
+  return result;
+}
+
+std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& point, double tolerance,
+                                       Runtime& runtime) {
+  if (!problem.self_penalised()) return {};
+  PathOptions options;
+  options.tolerance = tolerance;
+  const std::vector<LocalOptimum> optima = local_optima(problem, point, options, runtime);
+  return {optima.begin() + 1, optima.end()};
 }
 
 double largest_lasso(const Problem& problem, const Doubles& tilt_weights, Runtime& runtime) {

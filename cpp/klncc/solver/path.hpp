@@ -1,7 +1,7 @@
 // The solver's entry points.
 #pragma once
 
-#include "klncc/solver/problem.hpp"
+#include "klncc/solver/multistart.hpp"
 
 namespace klncc {
 
@@ -21,8 +21,13 @@ struct PathResult {
 // Solves a sequence of nearby points: all without a penalty, or all with one. If some coefficients
 // escape the penalty, the points of a penalised path must share their tilt weights. Writes β as
 // points × coefficients, with NaN for an unpenalised coefficient that cannot be estimated.
+// Under Firth's penalty, each unpenalised point gets the lowest optimum that multistart() finds.
 PathResult solve_path(const Problem& problem, const std::vector<Point>& points,
                       const PathOptions& options, double* coef, Runtime& runtime);
+
+// The higher local optima that it finds at such a point. A convex problem has none.
+std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& point, double tolerance,
+                                       Runtime& runtime);
 
 // The smallest lasso strength that keeps every penalised coefficient at zero.
 double largest_lasso(const Problem& problem, const Doubles& tilt_weights, Runtime& runtime);

@@ -24,6 +24,8 @@ struct Problem {
   Penalty penalty;
 
   Index size() const { return length(scale); }
+  // Whether the target has Firth's penalty. The objective is convex unless it has.
+  bool self_penalised() const { return blocks[0].study.likelihood().unpenalised() != nullptr; }
 };
 
 // One point of a path.

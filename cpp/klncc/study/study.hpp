@@ -43,6 +43,7 @@ class Study {
   const RowOrder& order() const { return *order_; }
   const Matrix& matrix() const { return *matrix_; }
   const Likelihood& likelihood() const { return *likelihood_; }
+  std::shared_ptr<const Likelihood> shared_likelihood() const { return likelihood_; }
   // Cuts the rows into runs that the matrix and the likelihood can both take one at a time. It has
   // one more entry than there are runs.
   const Indices& segment_starts() const { return segment_starts_; }

@@ -9,12 +9,20 @@ import numpy as np
 from klncc._core import Status
 from klncc._data.column import Floats
 from klncc._solver.problem import Problem, Solution
+from klncc.errors import ConvergenceWarning, warn
 
-_LONGEST_REACH = 1e4  # a limit that would move a linear predictor further is infinite
+# Under separation, a limit that would move a linear predictor further than this is infinite.
+_LONGEST_MOVE = 1e4
+_LONGEST_FIRST_MOVE = 8  # Wald's limit is the first guess, unless it moves one further than this
+_MOST_STEPS = 200
 
 
 def profile_limits(problem: Problem, tol: float, best: Solution, cov: Floats, z: float) -> Floats:
-    """For each coefficient, where the deviance has risen by z² with the others refitted."""
+    """For each coefficient, where the deviance has risen by z² with the others refitted.
+
+    Firth's likelihood can have several maxima, and the values that pass may then form several
+    intervals. The limits span them all.
+    """
     profile = _Profile(problem, tol, best, cov)
     limits = np.full((len(best.coef), 2), np.nan)
     for j in range(len(best.coef)):
@@ -26,42 +34,58 @@ def profile_limits(problem: Problem, tol: float, best: Solution, cov: Floats, z:
 class _Profile:
     def __init__(self, problem: Problem, tol: float, best: Solution, cov: Floats) -> None:
         self._tol, self._best, self._cov = tol, best, cov
-        self._problem = replace(problem, free=problem.free & ~np.isnan(best.coef))
+        self._problem = problem = replace(problem, free=problem.free & ~np.isnan(best.coef))
+        self._largest_values = problem.blocks[0].core.largest_values()
+        self._maxima = [(best.coef, best.loglik)]
+        for free, loglik in problem.core.other_optima(tol, problem.threads):
+            coef = best.coef.copy()
+            coef[problem.order] = free
+            self._maxima.append((coef, loglik))
 
-    def distance(self, column: int, sign: int, z: float) -> float:
+    def distance(self, j: int, sign: int, z: float) -> float:
         """Newton's method on the root of the deviance, which is nearly linear, within a bracket."""
-        unit, wald = (
-            1 / self._problem.blocks[0].core.largest_values()[column],
-            z * np.sqrt(self._cov.diagonal()[column]),
-        )
-        first = distance = min(wald, 8 * unit) if wald > 0 else 8 * unit
-        inside, outside = 0.0, np.inf
-        for _ in range(200):
-            root, slope = self._root_deviance(column, sign * distance)
-            if np.isnan(root):
-                break
-            inside, outside = (distance, outside) if root < z else (inside, distance)
-            step = (z - root) / (sign * slope) if sign * slope > 0 else np.inf
-            if abs(step) < 1e-5 * first or outside - inside < 1e-10 * first:
-                return float(np.clip(distance + step, inside, outside))
-            if inside > max(_LONGEST_REACH * unit, 1e3 * first):
+        best = self._best
+        unit, wald = 1 / self._largest_values[j], z * np.sqrt(self._cov[j, j])
+        first = min(wald if wald > 0 else np.inf, _LONGEST_FIRST_MOVE * unit)
+        # Past the furthest maximum that passes, the profile crosses the limit only once.
+        passing = [coef for coef, loglik in self._maxima if 2 * (best.loglik - loglik) < z * z]
+        passed = max(passing, key=lambda coef: sign * coef[j])
+        low, high = sign * (passed[j] - best.coef[j]), np.inf
+        distance = low + first
+        # The others follow their regression on the one that is held, and later their last move.
+        trend = None if best.diverging else self._cov[j] / self._cov[j, j]
+        for _ in range(_MOST_STEPS):
+            move = sign * (distance - low)
+            start = None if trend is None else passed + move * trend
+            solution = self._refit(j, best.coef[j] + sign * distance, start)
+            if solution.status == Status.NOT_CONVERGED:
+                distance = (low + distance) / 2  # A shorter move has a better start.
+                continue
+            root = float(np.sqrt(max(2 * (best.loglik - solution.loglik), 0)))
+            if root < z:
+                trend = None if trend is None or not move else (solution.coef - passed) / move
+                low, passed = distance, solution.coef
+            else:
+                high = distance
+            slope = sign * self._gradient(solution, j) / max(root, 1e-9)
+            step = (z - root) / slope if slope > 0 else np.inf
+            if (slope > 0 and abs(z - root) < 1e-5 * z) or high - low < 1e-10 * distance:
+                return float(np.clip(distance + step, low, high))
+            if best.diverging and low > _LONGEST_MOVE * unit:
                 return np.inf
-            useful = inside < distance + step < min(outside, 3 * distance)
-            distance = distance + step if useful else min((inside + outside) / 2, 3 * distance)
+            useful = low < distance + step < min(high, 3 * distance)
+            distance = distance + step if useful else min((low + high) / 2, 3 * distance)
+        warn('A profile limit did not converge, and is NaN. Use method="wald".', ConvergenceWarning)
         return np.nan
 
-    def _root_deviance(self, column: int, move: float) -> tuple[float, float]:
-        """With one coefficient held `move` from its estimate; and the derivative in `move`."""
-        best, j = self._best, column
-        held = np.full(len(best.coef), np.nan)
-        held[j] = best.coef[j] + move
+    def _refit(self, j: int, value: float, start: Floats | None) -> Solution:
+        """The best fit with coefficient j held at `value`."""
+        held = np.full(len(self._best.coef), np.nan)
+        held[j] = value
         problem = replace(self._problem, held=held, free=self._problem.free & np.isnan(held))
-        # To first order, the others follow their regression on the one that is held.
-        start = None if best.diverging else best.coef + move * self._cov[j] / self._cov[j, j]
-        solution = problem.solve(self._tol, start)
-        if solution.status == Status.NOT_CONVERGED:
-            return np.nan, np.nan
-        root = float(np.sqrt(max(2 * (best.loglik - solution.loglik), 0)))
-        (block,) = problem.blocks
+        return problem.solve(self._tol, start)
+
+    def _gradient(self, solution: Solution, j: int) -> float:
+        (block,) = self._problem.blocks
         coef = block.own(np.nan_to_num(solution.coef))
-        return root, block.core.gradients(coef[None], problem.threads)[0, column] / max(root, 1e-9)
+        return float(block.core.gradients(coef[None], self._problem.threads)[0, j])
