@@ -8,13 +8,16 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 CPP_FILES = $(shell find cpp -name '*.cpp' -o -name '*.hpp' -o -name '*.inl')
 
-.PHONY: help install example test sanitize lint format benchmark benchmark-peers clean FORCE
+.PHONY: help install example test sanitize lint format docs figures benchmark benchmark-peers \
+    clean FORCE
 
 help:
 	@echo 'make example          borrow for a nested case-control study of Wilms tumour'
 	@echo 'make test             run tests/, and r_validation/ against R (ARGS goes to pytest)'
 	@echo 'make sanitize         run the core under AddressSanitizer and UBSan (needs LAPACK)'
 	@echo 'make lint             check formatting, lints and types; make format fixes what it can'
+	@echo 'make docs             build the manual as a site, in build/site'
+	@echo 'make figures          draw the figures of docs/plots.md again'
 	@echo 'make benchmark-peers  install the tools that klncc is timed against'
 	@echo 'make benchmark        time klncc beside them (ARGS=--help lists the options)'
 	@echo 'make clean            remove the environment and everything built'
@@ -41,6 +44,13 @@ format: $(VENV)/lint.group
 	"$(BIN)/ruff" check --fix-only .
 	"$(BIN)/ruff" format .
 	"$(BIN)/clang-format" -i $(CPP_FILES)
+
+# mkdocstrings lays out signatures with the ruff that is on the path.
+docs: $(VENV)/site.group
+	PATH="$(BIN):$$PATH" "$(BIN)/mkdocs" build
+
+figures: install $(VENV)/test.group
+	"$(BIN)/python" scripts/draw_figures.py
 
 benchmark: install
 	"$(BIN)/python" -m benchmarks.speed $(ARGS)
