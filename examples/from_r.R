@@ -2,6 +2,8 @@
 #
 #   RETICULATE_PYTHON=/path/to/python Rscript examples/from_r.R
 
+# Without this, reticulate turns a logical NA into TRUE or FALSE.
+options(reticulate.pandas_use_nullable_dtypes = TRUE)
 klncc <- reticulate::import("klncc")
 
 model <- klncc$ConditionalLogit$from_formula(
