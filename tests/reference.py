@@ -283,17 +283,27 @@ def kappas(etas):
     return np.isinf(etas).astype(float) if np.isinf(etas).any() else etas / (1 + etas.sum())
 
 
-def source_columns(target, source, names, absent):
+def linearisation(target, known, names, otherwise):
+    """R and c, such that a reduced model's coefficients are R beta - c at the target's own fit."""
+    try:
+        own = dict(zip(target.X, target.estimate(), strict=True))
+    except ArithmeticError:
+        return reduction(target, otherwise, known, names), np.zeros(len(known))
+    R = reduction(target, target.linear(list(own.values())), known, names)
+    reduced = replace(target, X=target.X[known]).estimate()
+    return R, R @ [own.get(name, 0) for name in names] - reduced
+
+
+def as_source(target, source, names, absent):
+    """The source's data, and its columns."""
     X = source.columns(names)
-    if absent == "adjust":
+    lacking = [j for j, name in enumerate(names) if target.has(name) and not source.has(name)]
+    if absent == "adjust" and lacking:
         known = [name for name in names if source.has(name) and target.has(name)]
-        lacking = [j for j, name in enumerate(names) if target.has(name) and not source.has(name)]
-        try:
-            lp = target.linear(target.estimate())
-        except ArithmeticError:
-            lp = target.shift
-        X[:, lacking] = source.columns(known) @ reduction(target, lp, known, names)[:, lacking]
-    return X
+        R, c = linearisation(target, known, names, target.shift)
+        X[:, lacking] = source.columns(known) @ R[:, lacking]
+        source = replace(source, offset=source.shift - source.columns(known) @ c)
+    return source, X
 
 
 def shares(datasets, tau, weighting):
@@ -332,14 +342,16 @@ def add_elastic_net(problem, positions, strength, groups, lam, alpha):
 
 
 def add_parameter_transfer(problem, target, model, eta, size):
-    known, R = view(target, model, problem.names)
+    (known, R), c = view(target, model, problem.names), 0
+    if model.absent == "adjust" and any(target.varies(n) for n in target.X if n not in known):
+        R, c = linearisation(target, known, problem.names, model.linear(target))
     if model.method == "l2":
         metric = np.diag(problem.scale[[problem.names.index(name) for name in known]] ** 2)
     else:
         kept = [model.names.index(name) for name in known]
         metric = np.linalg.inv(np.asarray(model.cov)[np.ix_(kept, kept)]) / size
     problem.quadratic += eta * R.T @ metric @ R
-    problem.linear += eta * R.T @ metric @ np.array([model.coef[name] for name in known])
+    problem.linear += eta * R.T @ metric @ (np.array([model.coef[name] for name in known]) + c)
 
 
 def add_deviations(problem, datasets):
@@ -385,8 +397,11 @@ def objective(
     count = len(names)
     c, u = shares(datasets, tau, weighting)
     gamma2, sigma = column_scales(datasets, u, names, standardize)
-    matrices = [target.columns(names), *(source_columns(target, s, names, absent) for s in sources)]
-    parts = list(zip(c, datasets, matrices, strict=True))
+    coded = [
+        (target, target.columns(names)),
+        *(as_source(target, s, names, absent) for s in sources),
+    ]
+    parts = [(weight, *pair) for weight, pair in zip(c, coded, strict=True)]
     linear = sum(weight * X.T @ data.observed for weight, data, X in parts)
     problem = Problem(names, sigma, linear, np.zeros((count, count)), parts)
 

@@ -68,7 +68,7 @@ def test_ratios_at_another_level_or_alone():
         (lambda: borrowed(model_of(DATA), COEF), "External"),
         (lambda: borrowed(cox("age"), klncc.External({"agee": 1})), "agee.*'age'"),
         (lambda: borrowed(model_of(DATA), klncc.External(score=[1], covers="all")), "score"),
-        (lambda: model_of(DATA).fit(external=klncc.External(COEF)), "fit_cv"),
+        (lambda: model_of(DATA).fit(external=klncc.External(COEF, method="l2")), "fit_cv"),
         (lambda: model_of(DATA).fit(sources=[model_of(DATA)]), "fit_cv"),
     ],
 )

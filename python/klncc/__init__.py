@@ -10,6 +10,7 @@ from klncc.errors import ConvergenceWarning, DataError, DataWarning
 from klncc.lenders import External, Sources
 from klncc.models import ConditionalLogit, CoxModel
 from klncc.multitask import MultiTask
+from klncc.results.agreement import Agreement
 from klncc.results.cross_validation import CrossValidation
 from klncc.results.external_check import ExternalCheck
 from klncc.results.fit import Fit, load
@@ -19,6 +20,7 @@ from klncc.results.tasks import MultiTaskFit
 from klncc.sampling import sample_ncc
 
 __all__ = [
+    "Agreement",
     "ConditionalLogit",
     "ConvergenceWarning",
     "CoxModel",

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, Literal, TypeAlias
 
-from klncc._borrowing.covariance import CovType
+from klncc._borrowing.way import ADAPTIVE, CovType
 from klncc._core import Status
 from klncc._data import settings
 from klncc._design.design import Criterion
@@ -47,7 +47,7 @@ class BaseModel(ABC, Generic[Result]):
         self,
         *,
         external: Externals | None = None,
-        eta: float | Mapping[Hashable, float] | None = None,
+        eta: float | Literal["adaptive"] | Mapping[Hashable, float] | None = None,
         sources: Sources | Sequence[Observed] | None = None,
         tau: float | None = None,
         lam: float = 0.0,
@@ -66,7 +66,9 @@ class BaseModel(ABC, Generic[Result]):
         external
             A published model to borrow from: an `External`, a `Fit`, or a dict of those by name.
         eta
-            Its weight, from 0 to infinity. For a dict of models, a dict with the same names.
+            By default ``"adaptive"``: the data rescale the model, and set aside the terms that
+            disagree. A number from 0 to infinity is its weight in the published KL estimate, or in
+            the model's own ``method``. For a dict of models, a dict with the same names.
         sources
             Other data sets to borrow from: a `Sources`, or a list of models.
         tau
@@ -84,8 +86,8 @@ class BaseModel(ABC, Generic[Result]):
         tol
             The largest ``kkt`` that counts as converged. Unpenalised fits go further.
         cov_type
-            After borrowing: ``"bias-aware"`` intervals assume nothing of the lender, and
-            ``"exchangeable"`` ones assume that it has the target's coefficients.
+            After borrowing: ``"bias-aware"`` intervals are valid for any lender, and narrower for
+            a good one. ``"exchangeable"`` ones assume that it has the target's coefficients.
         firth
             Whether to use Firth's penalised likelihood, which is finite under separation. It takes
             no lender and no ``lam``.
@@ -105,6 +107,8 @@ class BaseModel(ABC, Generic[Result]):
         >>> published = klncc.External({"spontaneous": 0.8})
         >>> model.fit(external=published, eta=1).coef.round(2).to_dict()
         {'spontaneous': 0.97}
+        >>> model.fit(external=published).eta
+        'adaptive'
         """
         lenders, penalty = (
             (external, eta, sources, tau),
@@ -124,7 +128,7 @@ class BaseModel(ABC, Generic[Result]):
         self,
         *,
         external: Externals | None = None,
-        eta: Values | Mapping[Hashable, Values] | None = None,
+        eta: Values | Literal["adaptive"] | Mapping[Hashable, Values] | None = None,
         sources: Sources | Sequence[Observed] | None = None,
         tau: Values | None = None,
         lam: Values = 0.0,
@@ -142,7 +146,9 @@ class BaseModel(ABC, Generic[Result]):
         external, sources
             The published models and the other data sets to borrow from, as for `fit`.
         eta, tau
-            Their weights: one value, several, or by default an automatic grid.
+            Their weights: one value, several, or by default an automatic grid. With
+            ``eta="adaptive"`` the external score is an unpenalised column, and ``lam`` falls on
+            the departures from it.
         lam
             The penalty's strengths. ``"auto"`` is 100 values, falling from the one that keeps
             every penalised coefficient at zero.
@@ -192,7 +198,7 @@ class BaseModel(ABC, Generic[Result]):
         self,
         *,
         external: Externals | None = None,
-        eta: Values | Mapping[Hashable, Values] | None = None,
+        eta: Values | Literal["adaptive"] | Mapping[Hashable, Values] | None = None,
         sources: Sources | Sequence[Observed] | None = None,
         tau: Values | None = None,
         lam: Values = 0.0,
@@ -217,7 +223,7 @@ class BaseModel(ABC, Generic[Result]):
             not have seen the target's people.
         eta, tau, lam, alpha
             The candidates, as for `fit_path`. A lender's weight is searched by default, and the
-            penalty if you pass ``lam="auto"``.
+            penalty if you pass ``lam="auto"``. For many columns, add ``eta="adaptive"``.
         penalty_factor, penalty_groups, standardize, tol, cov_type
             As for `fit`.
         criterion
@@ -226,7 +232,8 @@ class BaseModel(ABC, Generic[Result]):
             How many; or a label for each row, a table of labels with a column for each repeat, or
             the name of a column of the formula's data. Sets and clusters stay whole.
         repeats
-            How many random splits to average. ``"auto"`` is up to 20, and fewer on large problems.
+            How many random splits to average. ``"auto"`` is up to 20, and fewer on large problems,
+            but at least five for under 200 sets or events.
         seed
             Of the splits. The answer depends on it, but not on the row order or on ``n_jobs``.
         n_jobs
@@ -258,7 +265,7 @@ class BaseModel(ABC, Generic[Result]):
         units = [Units.of(plan, k) for k in range(len(plan.targets))]
         runner = Runner.checked(n_jobs, "Cross-validating")
         search.run(units, read_resampling(context, folds, repeats, seed), runner)
-        return CrossValidation._of(context, search)
+        return CrossValidation._of(context.tuned(search.candidates), search)
 
     def select_stable(
         self,
@@ -302,6 +309,11 @@ class BaseModel(ABC, Generic[Result]):
             raise DataError("select_stable chooses its own lam. Set false_selections instead.")
         given = Options.from_keywords(options, f"{type(self).__name__}.select_stable")
         context, grid = self._prepare(given._replace(lam=1.0), single=True)
+        if (ADAPTIVE,) in grid.eta:
+            raise DataError(
+                "An adaptive fit keeps all the external model's columns, so it selects none. Pass "
+                "select_stable a number for eta=."
+            )
         context.refuse_own_rows("select_stable")
         threshold = settings.number(threshold, "threshold", 0.5, 1, exclusive=True)
         found = select(

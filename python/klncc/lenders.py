@@ -43,7 +43,8 @@ class External:
     cov
         The covariance of ``coef``: a DataFrame matched by name, or an array in ``coef``'s order.
     score
-        In place of ``coef``: a risk score on the log scale for each of the target's rows.
+        In place of ``coef``: a risk score on the log scale for each of the target's rows, or the
+        name of the column that holds it in the data of the target's formula.
     covers
         Required with ``score``: the target's columns, terms or variables that it is built on, or
         ``"all"``.
@@ -64,7 +65,7 @@ class External:
 
     coef: Named | None = None
     cov: pd.DataFrame | ArrayLike | None = None
-    score: ColumnLike | None = None
+    score: str | ColumnLike | None = None
     covers: str | Sequence[str] | None = None
     absent: Absent = "auto"
     method: Method = "kl"

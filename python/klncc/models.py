@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._borrowing import METHODS
+from klncc._borrowing.adaptive import Adaptive
 from klncc._borrowing.external import ExternalTerm
 from klncc._borrowing.lacking import settle_rule
 from klncc._borrowing.sources import SourceTerms
@@ -32,6 +33,7 @@ from klncc._types import ColumnLike, MatrixLike, TableLike
 from klncc.base_model import BaseModel, Folds, read_resampling
 from klncc.errors import DataError, warn
 from klncc.lenders import External, Sources
+from klncc.results.comparison import Comparison
 from klncc.results.context import TargetContext
 from klncc.results.external_check import ExternalCheck, check_external
 from klncc.results.fit import Fit
@@ -64,7 +66,7 @@ class Model(Observed, BaseModel[Fit]):
         n_jobs: int | None = None,
         **options: object,
     ) -> pd.DataFrame:
-        """Estimate by nested cross-validation whether borrowing predicts better than its rivals.
+        """Estimate by nested cross-validation whether borrowing, or a penalty, predicts better.
 
         Parameters
         ----------
@@ -75,15 +77,16 @@ class Model(Observed, BaseModel[Fit]):
         n_jobs
             As for `fit_cv`.
         **options
-            The keywords of `fit_path` but ``cov_type``, with a lender among them.
+            The keywords of `fit_path` but ``cov_type``. A lender is optional.
 
         Returns
         -------
         pandas.DataFrame
-            A row for the target's own fit, the same with a tuned ridge penalty, each external
-            model as published and with a refitted slope, and the fit that `fit_cv` would choose.
-            ``vs_internal`` and ``vs_borrowed`` are differences in ``criterion``. Each measure has
-            a standard error, which for a difference is paired.
+            A row for each rival: the target's own fits; each external model as published, with a
+            refitted slope, with the new columns too, and adaptively; and the fit that `fit_cv`
+            would choose. ``vs_internal``, ``vs_penalised`` and ``vs_borrowed`` are differences in
+            ``criterion`` from those rows. Each measure has a standard error, which for a difference
+            is paired. Printing the table shows its main columns, and says who won.
 
         Examples
         --------
@@ -96,13 +99,12 @@ class Model(Observed, BaseModel[Fit]):
         """
         given = Options.from_keywords(options, f"{type(self).__name__}.compare")
         context, grid = self._prepare(given, single=False)
-        if not context.plan.ways:
-            raise DataError("compare needs something to borrow from: external= or sources=.")
         context.refuse_own_rows("compare")
         criterion = read_criterion(criterion, [self._study])
         resampling = read_resampling(context, folds, repeats, seed)
         runner = Runner.checked(n_jobs, "Comparing")
-        return compare(context.plan, grid, criterion, resampling, runner)
+        table = compare(context.plan, grid, criterion, resampling, runner)
+        return Comparison.of(table, criterion, self._study.design.units_stand_alone)
 
     def check_external(self, external: External | Fit) -> ExternalCheck:
         """Test a published model against this data. Do it before you borrow.
@@ -138,7 +140,12 @@ class Model(Observed, BaseModel[Fit]):
         lambdas = read_lambdas(options, single)
         penalised = is_penalised(lambdas)
         models = _read_externals(options.external)
-        externals = _external_terms(models, target, tables[0], others, penalised) if models else []
+        ways = [METHODS[model.method] for model in models.values()]
+        if adaptive := options.asks_for_adaptive(single, [way.method for way in ways]):
+            ways = [Adaptive]
+        externals = (
+            _external_terms(models, ways, target, tables[0], others, penalised) if ways else []
+        )
         lent = []
         if sources is not None:
             if sources.deviation is not None and not penalised:
@@ -151,7 +158,10 @@ class Model(Observed, BaseModel[Fit]):
             raise DataError("firth=True is for the ordinary fit, with no borrowing and no lam.")
         plan = TargetPlan(target, (*lent, *externals), firth)
         seen = tuple(model._seen() for model in models.values())
-        return TargetContext(plan, tables, seen, options.read_cov_type()), grid
+        context = TargetContext(plan, tables, seen, options.read_cov_type())
+        if adaptive:
+            context.refuse_own_rows("The adaptive estimate")
+        return context, grid
 
     def _read_sources(self, given: Any) -> Sources | None:
         sources = given if given is None or isinstance(given, Sources) else Sources(given)
@@ -409,6 +419,7 @@ def _read_externals(external: Any) -> dict[Any, External]:
 
 def _external_terms(
     models: Mapping[Any, External],
+    ways: Sequence[type[ExternalTerm]],
     target: Target,
     table: Provenance,
     sources: Sequence[Aligned],
@@ -417,7 +428,6 @@ def _external_terms(
     informed = target.study.varies.copy()
     for study, positions in sources:
         informed |= np.isin(target.positions, positions[study.varies])
-    ways = [METHODS[model.method] for model in models.values()]
     return [
         ways[k](
             target,

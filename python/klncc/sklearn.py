@@ -42,7 +42,7 @@ class _Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self,
         *,
         external: External | Fit | Mapping[str, External | Fit] | None = None,
-        eta: float | Mapping[str, float] | None = None,
+        eta: float | Literal["adaptive"] | Mapping[str, float] | None = None,
         sources: Sources | Sequence[Model] | None = None,
         tau: float | None = None,
         lam: float = 0.0,
@@ -163,7 +163,7 @@ class ConditionalLogitEstimator(_Estimator):
     ----------
     external : External, Fit, or a dict of those by name, optional
         The model to borrow from. It is matched to X's columns by name.
-    eta : float, or a dict by the names in ``external``, optional
+    eta : float, "adaptive", or a dict by the names in ``external``, optional
         The external model's weight, from 0 to infinity.
     sources : Sources, or a list of models, optional
         Other data sets to borrow from.
@@ -332,7 +332,7 @@ class CoxEstimator(_Estimator):
     ----------
     external : External, Fit, or a dict of those by name, optional
         The model to borrow from. It is matched to X's columns by name.
-    eta : float, or a dict by the names in ``external``, optional
+    eta : float, "adaptive", or a dict by the names in ``external``, optional
         The external model's weight, from 0 to infinity.
     sources : Sources, or a list of models, optional
         Other data sets to borrow from.

@@ -128,13 +128,15 @@ def test_auto_is_decided_once_for_a_whole_path():
     assert_optimal(path[1].coef, objective(data, externals=[lender], etas=[2]))
 
 
-def test_a_separated_target_adjusts_its_sources_at_zero():
+def test_a_separated_target_adjusts_its_sources_at_firths_fit():
     target, source = simulate("pairs"), only(simulate("cohort"), "x0", "x1")
     target = with_columns(target, x1=target.event * (target.strata < 5))
     fit = model_of(target).fit(sources=[model_of(source)], tau=0)
-    H = target.information(np.zeros(4))
-    filled = source.X.to_numpy() @ np.linalg.solve(H[:2, :2], H[:2, 2:])
-    source = with_columns(source, x2=filled[:, 0], x3=filled[:, 1])
+    b, g = (model_of(d).fit(firth=True).coef.to_numpy() for d in (target, only(target, "x0", "x1")))
+    H = target.information(b)
+    B, X = np.linalg.solve(H[:2, :2], H[:2, 2:]), source.X.to_numpy()
+    source = with_columns(source, x2=X @ B[:, 0], x3=X @ B[:, 1])
+    source = replace(source, offset=-X @ (b[:2] + B @ b[2:] - g))
     close(fit.coef, objective(target, sources=[source]).minimise())
 
 

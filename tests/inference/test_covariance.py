@@ -32,12 +32,10 @@ def lenders(kind):
 
 @pytest.mark.parametrize("kind", ["kl", "l2", "mahalanobis", "source"])
 @pytest.mark.parametrize("design", KERNELS)
-def test_bias_aware_adds_the_move_to_the_targets_own_covariance(design, kind):
+def test_by_default_the_covariance_is_the_targets_own(design, kind):
     data = simulate(design)
-    fit, own = model_of(data).fit(**lenders(kind)), data.estimate()
-    move = fit.coef.to_numpy() - own
-    close(fit.cov, inv(data.information(own)) + np.outer(move, move))
-    close(fit.conf_int(0.9)["upper"], fit.coef + 1.6448536269514722 * fit.se)
+    fit, own = model_of(data).fit(**lenders(kind)), model_of(data).fit(firth=True).coef
+    close(fit.cov, inv(data.information(own)))
 
 
 def test_a_column_that_the_target_cannot_identify_has_no_interval():
@@ -52,7 +50,7 @@ def test_a_separated_target_is_measured_from_firths_fit():
     model = model_of(with_columns(data, x1=data.event * (data.strata < 5)))
     fit, firth = model.fit(external=klncc.External(FULL), eta=1), model.fit(firth=True)
     assert fit.converged
-    close(fit.cov, firth.cov + np.outer(fit.coef - firth.coef, fit.coef - firth.coef))
+    close(fit.cov, firth.cov)
 
 
 @pytest.mark.parametrize("design", KERNELS)
@@ -62,16 +60,13 @@ def test_exchangeable_with_a_known_external_model(design):
     close(fit.cov, inv(data.information(fit.coef)) / 16)
 
 
-@pytest.mark.parametrize("absent", ["zero", "adjust"])
 @pytest.mark.parametrize("design", KERNELS)
-def test_exchangeable_carries_the_external_covariance_through(design, absent):
-    data, known, kappa = simulate(design), ["x2", "x0"], 0.75
+def test_exchangeable_carries_the_external_covariance_through(design):
+    data, kappa, absent = simulate(design), 0.75, "zero"
     lender = Model({"x2": 0.02, "x0": 0.3}, cov=COV[np.ix_([2, 0], [2, 0])], absent=absent)
     fit = model_of(data).fit(external=external_of(lender), eta=3, cov_type="exchangeable")
     # The fit solves X'E(beta) = X'xi + kappa P X'(pseudo-events - xi).
     P = np.eye(4)
-    if absent == "adjust":
-        P = reduction(data, lender.linear(data), known, list(FULL)).T @ P[[2, 0]]
     H, kept = data.information(fit.coef), np.eye(4) - kappa * P
     slope = kappa * P @ data.information([0.3, 0, 0.02, 0])[:, [2, 0]]
     close(fit.cov, inv(H) @ (kept @ H @ kept.T + slope @ lender.cov @ slope.T) @ inv(H))
@@ -214,3 +209,39 @@ def test_a_source_that_lacks_a_column_keeps_its_clusters():
     once = np.arange(300)
     close(errors(person, cluster=person), errors(once, cluster=once, weights=0 * once + 10), 1e-6)
     assert errors(person, cluster=person)["x0"] > 1.2 * errors(person)["x0"]
+
+
+def unit_scores(data, beta, step=1e-6):
+    """The derivative of the score in the weight of each set, or of each row of a cohort."""
+    unit = data.strata if data.time is None else np.arange(len(data.X))
+
+    def score(k, h):
+        return replace(data, weights=data.row_weights * (1 + h * (unit == k))).score(beta)
+
+    return np.array([(score(k, step) - score(k, -step)) / (2 * step) for k in np.unique(unit)])
+
+
+@pytest.mark.parametrize("method", ["kl", "l2", "mahalanobis", "source"])
+@pytest.mark.parametrize("design", ["sets", "cohort"])
+def test_exchangeable_with_lacking_columns_is_the_sandwich_of_both_fits(design, method):
+    data, known, o = simulate(design, rows=60), ["x0", "x2"], [0, 2]
+    reduced, source = only(data, *known), only(simulate("cohort", 1), *known)
+    b, g, cov = data.estimate(), reduced.estimate(), COV[np.ix_(o, o)]
+    lender = Model({"x0": 0.3, "x2": 0.02}, cov=cov, method=method, absent="adjust")
+    lent = {"sources": klncc.Sources([model_of(source)], "pooled"), "tau": 0}
+    lent = lent if method == "source" else {"external": external_of(lender), "eta": 3}
+    fit = model_of(data).fit(**lent, cov_type="exchangeable")
+    H, U, G = data.information(fit.coef), unit_scores(data, b), unit_scores(reduced, g)
+    if method == "kl":
+        M = 0.75 * reduction(data, lender.linear(data), known, list(FULL))
+        bread, rows, slope = H, U - G @ M, M.T @ reduced.information([0.3, 0.02])
+    else:
+        M = reduction(data, data.linear(b), known, list(FULL))
+        pull = 3 * (inv(cov) if method == "mahalanobis" else np.diag([*map(data.variance, known)]))
+        pull *= data.size if method == "l2" else 1
+        if method == "source":
+            pull = source.information(M @ (fit.coef - b) + g)
+            cov = inv(pull)
+        error_in_c = U @ inv(data.information(b)) @ M.T - G @ inv(reduced.information(g))
+        bread, rows, slope = H + M.T @ pull @ M, U + error_in_c @ pull @ M, M.T @ pull
+    close(fit.cov, inv(bread) @ (rows.T @ rows + slope @ cov @ slope.T) @ inv(bread), 1e-6)

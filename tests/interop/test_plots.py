@@ -88,7 +88,7 @@ def test_the_forest_holds_all_three_estimates(tmp_path):
     fit = MODEL.fit(external=EXTERNAL, eta=1)
     ax = plot.forest(fit, ["_private"], level=0.9)
     limits = [np.log(bars.get_segments()[0][:, 0]) for bars in ax.collections]
-    assert_allclose(limits[0], MODEL.fit().conf_int(0.9).loc["_private"])
+    assert_allclose(limits[0], MODEL.fit(firth=True).conf_int(0.9).loc["_private"])
     assert_allclose(limits[1], [-1 - 0.2 * 1.64485363, -1 + 0.2 * 1.64485363])
     assert_allclose(limits[2], fit.conf_int(0.9).loc["_private"])
     fit.save(tmp_path / "fit.json")

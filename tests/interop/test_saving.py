@@ -16,6 +16,7 @@ from klncc import ConditionalLogit, CoxModel, DataError, External, Sources
 GBSG = klncc.datasets.load_gbsg()
 FORMULA = "Surv(rfstime, status) ~ ns(age, 3) + C(grade) + log(nodes) + strata(meno)"
 PUBLISHED = External({"log(nodes)": 0.45})
+OTHERS = pd.DataFrame({name: np.roll(GBSG[name], 7 * k) for k, name in enumerate(GBSG)})
 VERSION_1 = Path(__file__).with_name("fit_version_1.json")
 
 
@@ -70,7 +71,7 @@ def test_a_loaded_fit_answers_as_the_original(kind, file):
         lambda f: f.score(cohort(slice(300))).to_frame(),
         lambda f: f.baseline_hazard(),
         lambda f: f.predict_risk(new, [365, 1000]),
-        lambda f: cohort(slice(400)).fit(external=f, eta=1).tidy(),
+        lambda f: CoxModel.from_formula(FORMULA, OTHERS).fit(external=f, eta=1).tidy(),
     ]
     if not fit.lam:
         answers.append(lambda f: pd.concat(f.risk_interval(new, [365, 1000])))

@@ -136,12 +136,13 @@ def test_the_summary_of_a_borrowed_fit():
     source = model_of(only(DATA, "x0", "x1", "x2"))
     fit = model_of(data).fit(external=EXTERNAL, eta=1, sources=[source], tau=0.5)
     text = words(fit)
-    assert f"x1 {data.estimate()[1]:.4g} -0.25 {fit.coef['x1']:.4g}" in text
+    own = model_of(data).fit(firth=True)
+    assert f"x1 {own.coef['x1']:.4g} {own.se['x1']:.4g} -0.25 {fit.coef['x1']:.4g}" in text
     assert """lacks 'x2', 'x3': absent="adjust\"""" in text
     assert """lacks 'x3': absent="adjust\"""" in text
     assert "hazard ratio" in text
-    assert "never narrower" in text
-    assert "test" not in text
+    assert "valid whether or not the lender is right" in text
+    assert " df" not in text
     assert "only if" in words(model_of(data).fit(external=EXTERNAL, eta=1, cov_type="exchangeable"))
 
 

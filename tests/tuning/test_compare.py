@@ -1,6 +1,7 @@
+import pickle
+
 import numpy as np
 import pandas as pd
-import pytest
 
 import klncc
 from klncc.datasets import simulate_matched
@@ -25,6 +26,10 @@ def test_each_row_is_the_held_out_deviance_of_its_method():
             "internal": build(train).fit().predict(test),
             "external": test["score"],
             "external recalibrated": slope * test["score"],
+            "external + new columns": build(train, "case ~ score + x2 + strata(set)")
+            .fit()
+            .predict(test),
+            "adaptive": build(train).fit(external=external).predict(test),
             "borrowed": build(train).fit(external=external, eta=2).predict(test),
         }
         risk = np.exp(pd.DataFrame(scores))
@@ -65,5 +70,41 @@ def test_sources_alone_give_three_rows():
     np.testing.assert_allclose(
         table["vs_internal"], table["brier"] - table["brier"].iloc[0], atol=1e-12
     )
-    with pytest.raises(klncc.DataError, match="something to borrow"):
-        target.compare()
+    assert list(target.compare(folds=3).index) == ["internal", "internal ridge"]
+
+
+def test_under_a_penalty_the_rivals_have_it_too():
+    frame = simulate_matched(90, columns=3, seed=2).frame
+    frame = frame.assign(fold=frame["set"] % 3, score=lambda d: 0.5 * d.x0 - 0.2 * d.x1)
+    external, penalty = klncc.External({"x0": 0.5, "x1": -0.2}), {"lam": 0.02}
+    options = {**penalty, "penalty_factor": {"x0": 0}}
+    table = build(frame).compare(external=external, eta=2, folds="fold", **options)
+    deviances = []
+    for k in range(3):
+        train, test = frame[frame["fold"] != k], build(frame[frame["fold"] == k])
+        updated = build(train, "case ~ score + x2 + strata(set)")
+        fits = {
+            "internal penalised": build(train).fit(**options),
+            "unpenalised columns": build(train, "case ~ x0 + strata(set)").fit(),
+            "external + new columns": updated.fit(**penalty, penalty_factor={"score": 0}),
+            "adaptive": build(train).fit(external=external, **options),
+        }
+        deviances.append({name: fit.score(test)["deviance"] for name, fit in fits.items()})
+    expected = pd.DataFrame(deviances).mean()
+    np.testing.assert_allclose(table.loc[expected.index, "deviance"], expected, atol=1e-6)
+    alone = build(frame).compare(folds="fold", **options)
+    assert list(alone.index) == ["internal", "internal ridge", *expected.index[:2]]
+    np.testing.assert_allclose(alone["vs_penalised"], table["vs_penalised"][:4])
+
+
+def test_the_printed_table_shows_the_answer():
+    study = simulate_matched(100, seed=1)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    table = model.compare(external=klncc.External(study.external_coef()), eta=[0, 8], folds=4)
+    with pd.option_context("display.max_columns", 2):
+        text = str(table)
+    assert f"{table.loc['borrowed', 'vs_internal']:.4g}" in text
+    assert f"The best is {table['deviance'].idxmin()!r}. It beats 'internal' by" in text
+    assert "within-set concordance" in text
+    assert type(table[["concordance"]]) is pd.DataFrame
+    assert str(pickle.loads(pickle.dumps(table))) == text

@@ -246,3 +246,30 @@ def test_separate_solves_are_repeated_less_than_one_path():
 def test_a_ragged_grid_is_not_one_number():
     with pytest.raises(klncc.DataError, match="one number for lam"):
         matched()[0].fit(lam=[[1], [1, 2]])
+
+
+def test_the_one_error_rule_for_eta_uses_paired_differences():
+    frame = klncc.datasets.simulate_matched(150, columns=4, seed=1).frame
+    frame, etas = frame.assign(fold=frame["set"] % 5), [0, 0.25, 0.5, 1, 2, 4, 16]
+    external = klncc.External({"x0": 0.5, "x1": 0.1, "x2": -0.1, "x3": 0.1})
+
+    def build(rows):
+        return klncc.ConditionalLogit.from_formula("case ~ x0 + x1 + x2 + x3 + strata(set)", rows)
+
+    paths = [build(frame[frame.fold != k]).fit_path(external=external, eta=etas) for k in range(5)]
+    deviance = pd.DataFrame(
+        [fit.score(build(frame[frame.fold == k]))["deviance"] for fit in paths[k]] for k in range(5)
+    )
+    best = deviance.mean().idxmin()
+    gaps = deviance.sub(deviance[best], axis=0)
+    paired = etas[max(np.flatnonzero(gaps.mean() <= gaps.sem()))]
+    assert paired < etas[max(np.flatnonzero(gaps.mean() <= deviance[best].sem()))]
+    assert build(frame).fit_cv(external=external, eta=etas, folds="fold").best_1se.eta == paired
+
+
+@pytest.mark.parametrize(("sets", "repeats"), [(199, 5), (200, 1)])
+def test_a_small_study_gets_five_repeats_however_large_its_grid(sets, repeats):
+    study = klncc.datasets.simulate_matched(sets, controls=1, columns=2, seed=1)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    cv = model.fit_cv(external=klncc.External({"x0": 1, "x1": 0}), eta=np.linspace(0, 9, 10_000))
+    assert cv.folds.shape[1] == repeats

@@ -33,6 +33,7 @@ class BoundExternal:
     has_coefficients: bool = False
     omitted_names: tuple[str, ...] = ()
     recoded_terms: tuple[str, ...] = ()  # those of a fit that the target codes differently
+    only_errors: bool = False  # `cov` was diagonal, as from a paper that prints no correlations
 
     @property
     def label(self) -> str:
@@ -76,6 +77,7 @@ def bind_coefficients(
         zeros = np.zeros(len(covered))
         return BoundExternal(name, covered, zeros, recoded.x.T, values, cov, recoded_terms=terms)
     places = table.match_names(names, "the external model")
+    only_errors = cov is not None and np.count_nonzero(cov) == np.count_nonzero(cov.diagonal())
     inside = sorted((j, k) for k, j in enumerate(places) if j is not None)
     columns, used = [j for j, _ in inside], [k for _, k in inside]
     references = reference_columns(names, places, table)
@@ -90,8 +92,8 @@ def bind_coefficients(
     if coding is None or coding.terms is None:
         refuse_learned_bases(own != 0, table)
     cov = None if cov is None else cov[np.ix_(used + others, used + others)]
-    omitted_names = tuple(names[k] for k in others)
-    return BoundExternal(name, covered, own, omitted, values[others], cov, True, omitted_names)
+    parts = covered, own, omitted, values[others], cov, True, tuple(names[k] for k in others)
+    return BoundExternal(name, *parts, only_errors=only_errors)
 
 
 def _rebased(

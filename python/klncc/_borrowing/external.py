@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from klncc import _core
 from klncc._borrowing.binding import BoundExternal
 from klncc._borrowing.lacking import Lacking, Rule
-from klncc._borrowing.way import Axis, Setting, Target, Way
+from klncc._borrowing.way import Axis, Lent, Setting, Target, Way
 from klncc._core import Status
-from klncc._data.column import Array, Mask
+from klncc._data.column import Array, Floats, Mask
 from klncc._inference.covariance import embed
+from klncc._inference.residuals import centred
 from klncc._solver.problem import Solution
+
+_LEAST_RIDGE = 1e-4  # picks one set of coefficients for a score when there are too many columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +49,51 @@ class ExternalTerm(Way):
     def problem_key(self, setting: Setting) -> float | None:
         return None if self.weight_is_linear else setting.eta[self.index]
 
+    def lends(self, setting: Setting) -> bool:
+        return setting.eta[self.index] != 0
+
+    def lent_estimates(self, estimable: Mask) -> list[Lent]:
+        return [self.on_columns(estimable & (self.model.covered | (self.rule == "zero")))]
+
+    def on_columns(self, columns: Mask) -> Lent:
+        """The model on just these columns. If it needs others, that is their KL fit at η = ∞."""
+        study, model = self.target.study, self.model
+        if not len(model.omitted) and not model.coef[study.varies & ~columns].any():
+            return Lent(columns, model.coef)
+        problem = self.target.own.on(columns).problem
+        problem = replace(problem, linear_terms=[problem.blocks[0].weight * self.gradient])
+        found = None if problem.refusal(0) else problem.solve(self.target.tol)
+        if found is None or not found.converged:
+            (found,), _ = problem.solve_path([[0.0, _LEAST_RIDGE, 1.0]], self.target.tol)
+        return Lent(columns, np.nan_to_num(found.coef))
+
+    @cached_property
+    def core(self) -> _core.Study:
+        """At the external coefficients, its linear predictor is the external score."""
+        core, extra = self.target.study.core, self.model.omitted_score
+        return core if extra is None else core.with_added_offset(extra)
+
+    @property
+    def gradient(self) -> Floats:
+        """X'(ξ̃ − ξ): the events that the model expects less those observed, by column."""
+        return np.asarray(self.core.gradients(self.model.coef[None], self.target.study.threads)[0])
+
+    @property
+    def slope(self) -> Floats:
+        """The derivative of `gradient` in the coefficients that the model's `cov` is of."""
+        model, x = self.model, centred(self.target.study, np.arange(self.target.study.width))
+        return (
+            x
+            @ self.core.times_curvature(model.coef, np.r_[x[model.covered], model.omitted], None).T
+        )
+
     def take(self, target: Target, rows: Array) -> ExternalTerm:
         return replace(self, target=target, model=self.model.take(rows))
 
     def closed_form(self, setting: Setting) -> Solution | None:
         """At η = ∞, a model that has just the target's columns is the answer."""
         model, target = self.model, self.target
-        if setting.eta != (math.inf,) or setting.lam:
+        if setting.eta != (math.inf,):
             return None
         if len(model.omitted) or self.lacking.columns.any():
             return None
@@ -62,7 +105,7 @@ class ExternalTerm(Way):
         how = f"by {self.method}, eta = {setting.eta[self.index]:.4g}"
         return [f"Borrows from {self.model.label} {how}{self.lacking.describe(self.target)}"]
 
-    def warnings(self) -> list[str]:
+    def warnings(self, solutions: Sequence[Solution]) -> list[str]:
         if not self.lacking.adjusted.any() or (self.model.covered & self.target.study.varies).any():
             return []
         return [

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from klncc import _core
 from klncc._borrowing.external import ExternalTerm
+from klncc._borrowing.lacking import regress
 from klncc._borrowing.way import Axis, Noise, Setting
 from klncc._data.column import Floats
-from klncc._inference.residuals import centred
+from klncc._inference.own_fit import OwnFit
 from klncc._solver.problem import Problem
 from klncc._storage import stored
 
@@ -45,27 +45,30 @@ class KL(ExternalTerm):
         study, model, width = self.target.study, self.model, len(coef)
         weight = problem.blocks[0].weight * self.linear_weights(setting.eta)[0]
         carried = weight * self.target.spread_out(self._carried(np.eye(study.width)), width)
-        if model.cov is None:
-            return Noise(np.zeros((width, width)), -carried)
-        x = centred(study, np.arange(study.width))
-        moved = self._core.times_curvature(model.coef, np.r_[x[model.covered], model.omitted], None)
-        slope = carried @ (x @ moved.T)
-        return Noise(slope @ model.cov @ slope.T, -carried)
+        noise = Noise(0.0, -carried)
+        if model.cov is not None:
+            slope = carried @ self.slope
+            noise = noise._replace(variance=slope @ model.cov @ slope.T)
+        if weight and self.lacking.adjusted.any() and (reduced := self._reduced_fit.finite):
+            noise = Noise(noise.variance, by_row=-carried @ reduced.scores)
+        return noise
 
-    @cached_property
-    def _core(self) -> _core.Study:
-        """At the external coefficients, its linear predictor is the external score."""
-        core, extra = self.target.study.core, self.model.omitted_score
-        return core if extra is None else core.with_added_offset(extra)
+    @property
+    def _reduced_fit(self) -> OwnFit:
+        """The target on the model's columns, with the rest of its score as an offset."""
+        own, study, offset = self.target.own, self.target.study, self.model.omitted_score
+        if offset is not None:
+            own = OwnFit(study.on_columns(study.matrix(), offset), own.tol)
+        return own.on(self.model.covered)
 
     @cached_property
     def _term(self) -> Floats:
-        gradient = self._core.gradients(self.model.coef[None], self.target.study.threads)[0]
-        return self._carried(gradient)
+        return self._carried(self.gradient)
 
     def _carried(self, values: Floats) -> Floats:
         """Replace the adjusted columns' entries by what the others imply."""
-        if self.lacking.adjusted.any():
-            slopes = self.lacking.slopes(self.target.study, self.model.coef, self._core)
-            values[self.lacking.adjusted] = slopes.T @ values
+        _, adjusted, regressors = self.lacking
+        if adjusted.any():
+            slopes = regress(self.target.study, self.core, self.model.coef, regressors, adjusted)
+            values[adjusted] = slopes.T @ values
         return values

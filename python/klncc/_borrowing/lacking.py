@@ -10,6 +10,7 @@ from klncc import _core
 from klncc._borrowing.way import Target
 from klncc._data.column import Floats, Mask
 from klncc._design.study import Study
+from klncc._inference.own_fit import OwnEstimate
 from klncc._solver.problem import MAX_DENSE_COLUMNS
 from klncc.errors import DataError
 
@@ -53,22 +54,17 @@ class Lacking(NamedTuple):
             regressors = size > max(np.sort(size)[-most - 1], _MINOR * size.max())
         return Lacking(lacks, lacks & unpenalised, regressors | (has & unpenalised))
 
-    def slopes(self, study: Study, coef: Floats, core: _core.Study | None = None) -> Floats:
-        """B = H[o,o]⁺ H[o,m], as all columns × the adjusted ones. H is `core`'s, at `coef`."""
-        has, columns = self.regressors, np.flatnonzero(self.regressors)
-        count, columns = len(columns), np.r_[columns, np.flatnonzero(self.adjusted)]
-        if len(columns) > MAX_DENSE_COLUMNS:
-            raise DataError(
-                f'absent="adjust" takes at most {MAX_DENSE_COLUMNS} columns, not {len(columns)}. '
-                'Pass absent="zero", with a penalty such as lam=0.01.'
-            )
-        hessian = (core or study.core).information(coef, columns, study.threads)
-        # Scaled by the columns' spread, the cut-off for a zero eigenvalue is free of their units.
-        unit = 1 / np.where(study.varies[has], study.largest_values[has], np.inf)[:, None]
-        inverse = np.linalg.pinv(hessian[:count, :count] * unit * unit.T, 1e-13, hermitian=True)
-        slopes = np.zeros((study.width, len(columns) - count))
-        slopes[has] = unit * (inverse @ (unit * hessian[:count, count:]))
-        return slopes
+    def linearised(self, target: Target, otherwise: Floats) -> Linearisation:
+        """At the target's own fit or, if it has none, at the coefficients `otherwise`."""
+        study, fits = (
+            target.study,
+            [target.own.on(self.regressors | m) for m in (self.adjusted, False)],
+        )
+        firth = not all(fit.ordinary and fit.ordinary.converged for fit in fits)
+        own, reduced = (fit.firth if firth else fit.finite for fit in fits)
+        at = otherwise if own is None else np.nan_to_num(own.coef)
+        slopes = regress(study, study.core, at, self.regressors, self.adjusted)
+        return Linearisation(self, slopes, (own, reduced) if own and reduced else None)
 
     def describe(self, target: Target) -> str:
         readings = {
@@ -76,3 +72,48 @@ class Lacking(NamedTuple):
             'absent="zero" reads that as no effect': self.columns & ~self.adjusted,
         }
         return "".join(f". It lacks {target.named(m)}: {s}" for s, m in readings.items() if m.any())
+
+
+class Linearisation(NamedTuple):
+    """A reduced model's coefficients as β_o + Bβ_m − c.
+
+    B carries the confounding by the adjusted columns. The shift c is what is left, the attenuation
+    that comes of leaving a predictor out of a Cox or logistic model. The target measures both.
+    """
+
+    lacking: Lacking
+    slopes: Floats  # B, as all the target's columns × the adjusted ones
+    fits: tuple[OwnEstimate, OwnEstimate] | None  # with the adjusted columns, and without
+
+    @property
+    def shift(self) -> Floats:
+        if self.fits is None:
+            return np.zeros(len(self.slopes))
+        return self._shift(*(np.nan_to_num(fit.coef) for fit in self.fits))
+
+    @property
+    def influence(self) -> Floats | None:
+        """Each row's part of the error in `shift`."""
+        return self.fits and self._shift(*(fit.influence for fit in self.fits))
+
+    def _shift(self, own: Floats, reduced: Floats) -> Floats:
+        shift = own + self.slopes @ own[self.lacking.adjusted] - reduced
+        shift[~self.lacking.regressors] = 0
+        return shift
+
+
+def regress(study: Study, core: _core.Study, coef: Floats, has: Mask, lacks: Mask) -> Floats:
+    """B = H[o,o]⁺ H[o,m], with zero rows for the other columns. H is `core`'s, at `coef`."""
+    count, columns = int(has.sum()), np.r_[np.flatnonzero(has), np.flatnonzero(lacks)]
+    if len(columns) > MAX_DENSE_COLUMNS:
+        raise DataError(
+            f'absent="adjust" takes at most {MAX_DENSE_COLUMNS} columns, not {len(columns)}. '
+            'Pass absent="zero", with a penalty such as lam=0.01.'
+        )
+    hessian = core.information(coef, columns, study.threads)
+    # Scaled by the columns' spread, the cut-off for a zero eigenvalue is free of their units.
+    unit = 1 / np.where(study.varies[has], study.largest_values[has], np.inf)[:, None]
+    inverse = np.linalg.pinv(hessian[:count, :count] * unit * unit.T, 1e-13, hermitian=True)
+    slopes = np.zeros((study.width, len(columns) - count))
+    slopes[has] = unit * (inverse @ (unit * hessian[:count, count:]))
+    return slopes

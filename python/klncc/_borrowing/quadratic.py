@@ -13,6 +13,7 @@ from scipy.sparse import csc_array, diags, hstack
 
 from klncc import _core
 from klncc._borrowing.external import ExternalTerm
+from klncc._borrowing.lacking import Linearisation
 from klncc._borrowing.way import Axis, Noise, Setting
 from klncc._data.column import Floats, Mask, listing
 from klncc._solver.problem import Block, Problem
@@ -76,14 +77,16 @@ class QuadraticPrior(ExternalTerm):
         return replace(problem, held=held, free=free & np.isnan(held))
 
     def noise(self, problem: Problem, setting: Setting, coef: Floats) -> Noise:
-        """The prior's gradient moves with β̃ as it does with the coefficients themselves."""
-        eta, variance = setting.eta[self.index], np.zeros((len(coef), len(coef)))
-        if eta and self.model.cov is not None and self._with_prior.any():
-            block = self._block(problem, eta)
-            curvature = block.core.information(np.zeros(len(block.columns)), block.columns, 1)
-            slope = eta * curvature[:, : len(self._cov)]
-            variance[np.ix_(block.coefficients, block.coefficients)] = slope @ self._cov @ slope.T
-        return Noise(variance)
+        """The prior's gradient moves with its centre as it does with the coefficients."""
+        eta, slope = setting.eta[self.index], np.zeros((len(coef), self._with_prior.sum()))
+        if not eta or not slope.size:
+            return Noise(0.0)
+        block = self._block(problem, eta)
+        curvature = block.core.information(np.zeros(len(block.columns)), block.columns, 1)
+        slope[block.coefficients] = eta * curvature[:, : slope.shape[1]]
+        variance = 0.0 if self.model.cov is None else slope @ self._cov @ slope.T
+        moves = self._linearised.influence if self.lacking.adjusted.any() else None
+        return Noise(variance, by_row=None if moves is None else slope @ moves[self._with_prior])
 
     @property
     def _with_prior(self) -> Mask:
@@ -95,15 +98,17 @@ class QuadraticPrior(ExternalTerm):
         return np.asarray(self.model.cov)[np.ix_(kept, kept)]
 
     @cached_property
-    def _slopes(self) -> Floats:
-        return self.lacking.slopes(self.target.study, self.model.coef)[self._with_prior]
+    def _linearised(self) -> Linearisation:
+        return self.lacking.linearised(self.target, self.model.coef)
 
     def _block(self, problem: Problem, eta: float) -> Block:
         """Its columns are those with a prior, and then the adjusted ones."""
         rows, positions = self._whitener(problem), self.target.positions
         goal = np.asarray(rows @ self.model.coef[self._with_prior])
         if self.lacking.adjusted.any():
-            rows = csc_array(hstack([rows, csc_array(rows @ self._slopes)], format="csc"))
+            goal += rows @ self._linearised.shift[self._with_prior]
+            implied = csc_array(rows @ self._linearised.slopes[self._with_prior])
+            rows = csc_array(hstack([rows, implied], format="csc"))
         core = _core.Study.least_squares(rows.indptr, rows.indices, rows.data, goal)
         coefficients = np.r_[positions[self._with_prior], positions[self.lacking.adjusted]]
         return Block(core, eta, coefficients, np.arange(len(coefficients)))

@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from klncc._borrowing.lacking import Lacking, Rule
-from klncc._borrowing.way import Axis, Noise, Setting, Way
-from klncc._data.column import Floats
+from klncc._borrowing.lacking import Lacking, Linearisation, Rule
+from klncc._borrowing.way import Axis, Lent, Noise, Setting, Way
+from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
-from klncc._inference.covariance import score_covariance
+from klncc._inference.covariance import embed, score_covariance
+from klncc._inference.own_fit import OwnFit
 from klncc._solver.problem import Block, Problem
 from klncc._storage import stored
 
@@ -84,13 +85,38 @@ class SourceTerms(Way):
             free=np.r_[shared.free, deviates.ravel()],
         )
 
+    def lends(self, setting: Setting) -> bool:
+        return setting.tau != 1
+
+    def lent_estimates(self, estimable: Mask) -> list[Lent]:
+        """Each source's own fit on the columns that it shares with the target."""
+        target, found = self.target, []
+        for study, positions in self.sources:
+            shared = np.isin(positions, target.positions[estimable])
+            if shared.any() and (fit := OwnFit(study, target.tol).on(shared).finite):
+                coef = embed(fit.coef, positions, len(target.columns.names))[target.positions]
+                found.append(Lent(estimable & ~np.isnan(coef), np.nan_to_num(coef)))
+        return found
+
     def noise(self, problem: Problem, setting: Setting, coef: Floats) -> Noise:
-        variance = np.zeros((len(coef), len(coef)))
+        variance, by_row = np.zeros((len(coef), len(coef))), []
         for k, weight in enumerate(self._weights(setting)[0][1:] if setting.tau != 1 else ()):
-            block = self._block(k, weight)
-            own = score_covariance(self._adjusted[k].study, block.own(coef), block.columns)
+            block, study, positions = (
+                self._block(k, weight),
+                self._adjusted[k].study,
+                self.sources[k].positions,
+            )
+            own = score_covariance(study, block.own(coef), block.columns)
             variance[np.ix_(block.coefficients, block.coefficients)] += weight**2 * own
-        return Noise(variance)
+            if (linearised := self._linearised[k]) and (moves := linearised.influence) is not None:
+                # The source's score moves with the shift, which is minus an offset.
+                moves = self.target.spread_out(moves, len(self.target.columns.names))[positions]
+                curvature = study.information(block.own(coef), np.arange(study.width))
+                by_row.append(np.zeros((len(coef), moves.shape[1])))
+                by_row[-1][block.coefficients] = (
+                    weight * curvature[block.columns, : len(moves)] @ moves
+                )
+        return Noise(variance, by_row=np.sum(by_row, axis=0) if by_row else None)
 
     def describe(self, setting: Setting) -> list[str]:
         deviation = "" if self.deviation is None else f", deviation = {self.deviation:g}"
@@ -121,17 +147,23 @@ class SourceTerms(Way):
         )
 
     @cached_property
-    def _adjusted(self) -> list[Aligned]:
-        return [*map(self._with_predictions, self.sources, self.lacking)]
+    def _linearised(self) -> list[Linearisation | None]:
+        target, zeros = self.target, np.zeros(self.target.study.width)
+        return [
+            each.linearised(target, zeros) if each.adjusted.any() else None for each in self.lacking
+        ]
 
-    def _with_predictions(self, source: Aligned, lacking: Lacking) -> Aligned:
-        """The source, holding in each adjusted column what its other columns predict."""
-        target = self.target
-        if not lacking.adjusted.any():
+    @cached_property
+    def _adjusted(self) -> list[Aligned]:
+        return [*map(self._as_reduced_model, self.sources, self._linearised)]
+
+    def _as_reduced_model(self, source: Aligned, linearised: Linearisation | None) -> Aligned:
+        """The source with X_o B in the adjusted columns, and the offset −X_o c."""
+        if linearised is None:
             return source
-        own, at = target.own.ordinary, np.zeros(target.study.width)
-        if own is not None and own.converged:
-            at = np.nan_to_num(own.coef)
-        slopes = target.spread_out(lacking.slopes(target.study, at), len(target.columns.names))
-        study = source.study.with_columns(source.study.times(slopes[source.positions]))
-        return Aligned(study, np.r_[source.positions, target.positions[lacking.adjusted]])
+        target, parts = self.target, np.c_[linearised.slopes, -linearised.shift]
+        added = source.study.times(
+            target.spread_out(parts, len(target.columns.names))[source.positions]
+        )
+        positions = np.r_[source.positions, target.positions[linearised.lacking.adjusted]]
+        return Aligned(source.study.with_columns(added[:, :-1], added[:, -1]), positions)

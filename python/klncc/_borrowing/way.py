@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from klncc._solver.problem import Problem, Solution
 from klncc._storage import stored
 
 Axis: TypeAlias = tuple[float, ...]
+CovType: TypeAlias = Literal["bias-aware", "exchangeable"]
+
+ADAPTIVE = -1.0  # stands for eta="adaptive" in a setting
 
 
 @stored("setting")
@@ -68,8 +71,25 @@ class Target:
 class Noise(NamedTuple):
     """How chance enters a lender's part of the estimating equation, for each coefficient."""
 
-    variance: Floats  # from the lender's own error
+    variance: Floats | float  # from the lender's own error
     on_score: Floats | float = 0.0  # coefficients × the target's columns: its slope in their score
+    by_row: Floats | None = None  # coefficients × the target's rows: what else each row moves
+
+
+class Lent(NamedTuple):
+    """A lender as an estimate of the model with only `columns`. All is by the target's columns."""
+
+    columns: Mask
+    coef: Floats
+
+
+@stored("discord")
+class Discord(NamedTuple):
+    """How an external model fits the target."""
+
+    slope: float
+    terms: Sequence[str]
+    probability: Floats  # that each term is discordant
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +111,19 @@ class Way(ABC):
     def add_to(self, problem: Problem, setting: Setting) -> Problem: ...
 
     @abstractmethod
-    def noise(self, problem: Problem, setting: Setting, coef: Floats) -> Noise: ...
+    def lends(self, setting: Setting) -> bool:
+        """Whether it has any weight."""
+
+    @abstractmethod
+    def lent_estimates(self, estimable: Mask) -> list[Lent]:
+        """What each of its lenders says of the target's `estimable` columns."""
+
+    def noise(self, problem: Problem, setting: Setting, coef: Floats) -> Noise:
+        raise NotImplementedError
+
+    def posterior_covariance(self) -> Floats | None:
+        """For a way that has one in place of `noise`."""
+        return None
 
     @abstractmethod
     def describe(self, setting: Setting) -> list[str]:
@@ -121,8 +153,15 @@ class Way(ABC):
         return []
 
     def closed_form(self, setting: Setting) -> Solution | None:
-        """The answer, if this is the only lender and it needs no solver."""
+        """The answer at λ = 0, if this is the only lender and needs no solver. It may refuse."""
         return None
 
-    def warnings(self) -> list[str]:
+    def reported(self, solution: Solution) -> Solution:
+        """From the coefficients of its problem to those of the columns."""
+        return solution
+
+    def discord(self, setting: Setting, solution: Solution) -> Discord | None:
+        return None
+
+    def warnings(self, solutions: Sequence[Solution]) -> list[str]:
         return []

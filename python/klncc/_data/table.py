@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._data.coding import Coding
-from klncc._data.column import Array, Codes, Floats, Mask
+from klncc._data.column import Array, Codes, Column, Floats, Mask
 from klncc._data.frame import Frame
 from klncc._data.inputs import finite_numbers
 from klncc._data.labels import Labelled, cross
@@ -61,19 +61,27 @@ class Provenance:
     def align(self, values: Any, what: str) -> Floats:
         """One finite number for each complete row.
 
-        A Series is matched by index. Anything else has the caller's or the complete rows' length.
+        A Series is matched by index, and in a formula's table a string names a column. Anything
+        else has the caller's or the complete rows' length.
         """
-        return finite_numbers(self.rows.read_kept(values, what), what, self.rows)
+        return finite_numbers(self._read(values, what), what, self.rows)
 
     def align_labels(self, values: Any, what: str) -> Labelled:
-        """Like `align`, for labels. In a formula's table, a string names a column of the data."""
-        if isinstance(values, str) and self.frame is not None:
-            column = self.frame.column(values)
-        else:
-            column = self.rows.read_kept(values, what)
+        """Like `align`, for labels."""
+        column = self._read(values, what)
         if column.missing is not None:
             raise DataError(f"{what} is missing in {self.rows.first(column.missing)}. Fill it in.")
         return cross({what: column})
+
+    def _read(self, values: Any, what: str) -> Column:
+        if not isinstance(values, str):
+            return self.rows.read_kept(values, what)
+        if self.frame is None:
+            raise DataError(
+                f"{what} is the name {values!r}, but only a model built from a formula has a table "
+                "to find it in. Pass the values themselves."
+            )
+        return self.frame.column(values)
 
     def match_names(
         self, names: Iterable[object], what: str, columns: Sequence[str] | None = None

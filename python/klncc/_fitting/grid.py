@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from klncc._borrowing.external import ExternalTerm
-from klncc._borrowing.way import Axis, Setting, Way
+from klncc._borrowing.way import ADAPTIVE, Axis, Setting, Way
 from klncc._data import settings
 from klncc._data.column import listing
 from klncc._fitting.options import Options
@@ -71,8 +71,11 @@ def read_grid(
         raise DataError("eta weighs an external model. Pass one as external=.")
     if tau is not None and sources is None and not _is_auto(tau):
         raise DataError("tau weighs other data sets. Pass them as sources=.")
-    etas = []
+    etas: list[Axis] = []
     for term, value in zip(externals, _eta_by_model(eta, externals), strict=True):
+        if term.auto_weights == (ADAPTIVE,):
+            etas.append(term.auto_weights)
+            continue
         etas.append(_axis(value, "eta", term.auto_weights, single, math.inf))
         term.check(etas[-1], sources is not None)
     taus = (None,) if sources is None else _axis(tau, "tau", sources.auto_weights, single, 1)

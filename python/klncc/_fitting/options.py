@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from klncc._borrowing.covariance import CovType
+from klncc._borrowing.way import CovType
 from klncc._data import settings
 from klncc._design.alignment import Columns
 from klncc._solver.penalty import Penalty
+from klncc.errors import DataError
 
 
 class Options(NamedTuple):
@@ -35,6 +36,19 @@ class Options(NamedTuple):
 
     def read_penalty(self, columns: Columns) -> Penalty:
         return Penalty.read(columns, self.penalty_factor, self.penalty_groups, self.standardize)
+
+    def asks_for_adaptive(self, single: bool, methods: Sequence[str]) -> bool:
+        """It is the default of `fit`, for one external model that names no other method."""
+        etas = list(self.eta.values()) if isinstance(self.eta, Mapping) else [self.eta]
+        possible = list(methods) == ["kl"] and self.sources is None
+        if not any(isinstance(eta, str) and eta == "adaptive" for eta in etas):
+            return single and possible and self.eta is None
+        if methods and not possible:
+            raise DataError(
+                'eta="adaptive" takes one external model, with the default method and no sources. '
+                "For other lenders, let fit_cv choose their weights."
+            )
+        return possible
 
     def read_tol(self) -> float:
         return settings.number(self.tol, "tol", 1e-12, 0.1)

@@ -25,6 +25,8 @@ from klncc._solver.problem import Limits, Solution
 from klncc.errors import DataError
 
 MOST_REPEATS = 20
+# With fewer sets, clusters or rows that have an event, the choice hangs on the luck of one split.
+SMALL_STUDY, LEAST_REPEATS_IF_SMALL = 200, 5
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Resampling:
         entries = sum(study.entries + 20 * study.rows for study, _ in plan.studies)
         restarts = (solves - 1) * (3e-4 + 3e-9 * entries)
         work = self.folds * (1e-3 + points * (1e-5 + 5e-10 * entries) + restarts)
-        repeats = self.repeats or min(max(int(self.effort / work), 1), MOST_REPEATS)
+        small = self.effort >= 1 and sum(each.with_events for each in units) < SMALL_STUDY
+        least = LEAST_REPEATS_IF_SMALL if small else 1
+        repeats = self.repeats or min(max(int(self.effort / work), least), MOST_REPEATS)
         return random_folds(units, self.folds, repeats, self.seed)
 
 
@@ -67,6 +71,8 @@ class Search:
         self.mean, self.error = np.zeros((2, 0))
         self.separated_folds = np.zeros(0, dtype=np.int64)
         self.splits: Splits = []
+        self._totals: list[Floats] = []  # repeats × folds × candidates, in parts
+        self._weights = np.zeros((0, 0))
         self._solutions: dict[Setting, Solution | None] = {}
 
     def run(self, units: list[Units], resampling: Resampling, runner: Runner) -> Search:
@@ -114,9 +120,14 @@ class Search:
     def best_within_one_error(self) -> int:
         """The largest λ within one standard error of the best or, if λ is fixed, most borrowing."""
         best = self.best()
-        close = np.flatnonzero(self.loss <= self.loss[best] + self.error[best]).tolist()
         if len({candidate.lam for candidate in self.candidates}) > 1:
+            close = np.flatnonzero(self.loss <= self.loss[best] + self.error[best]).tolist()
             close = [i for i in close if self.candidates[i][:3] == self.candidates[best][:3]]
+        else:
+            # Most of a score's error is shared by all weights, and would make every one seem close.
+            totals = np.concatenate(self._totals, axis=2)
+            _, paired = mean_and_error(totals - totals[..., [best]], self._weights)
+            close = np.flatnonzero(self.loss <= self.loss[best] + paired).tolist()
         return self._first_sound(sorted(close, key=self._complexity))
 
     def solution(self, i: int) -> Solution | None:
@@ -174,6 +185,7 @@ class Search:
             raise DataError(f"The held-out rows hold nothing to measure the {self.criterion} on.")
         mean, error = mean_and_error(totals, weights)
         self.candidates += points
+        self._totals, self._weights = [*self._totals, totals], weights
         self.mean, self.error = np.r_[self.mean, mean], np.r_[self.error, error]
         self.separated_folds = np.r_[self.separated_folds, separated]
 

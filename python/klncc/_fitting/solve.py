@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
-from operator import attrgetter
 
 from klncc._borrowing.way import Setting
 from klncc._core import Status
@@ -29,7 +28,7 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
         return grid.settings(dict.fromkeys(grid.alpha, grid.lam), plan.width)
     tops = []
     corners = grid.settings({alpha: [1.0] for alpha in grid.alpha}, plan.width)
-    for problem, indices in _by_problem(plan, corners):
+    for problem, indices in _by_problem(plan, corners, range(len(corners))):
         if refusal := problem.refusal(1):
             raise DataError(refusal)
         weights = map(plan.linear_weights, {corners[i].eta for i in indices})
@@ -41,14 +40,16 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
 
 def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solutions:
     solutions = Solutions(len(settings))
-    start = None
-    for problem, indices in _by_problem(plan, settings):
+    start, remaining = None, []
+    for i, setting in enumerate(settings):
+        try:
+            solutions.found[i] = None if setting.lam else plan.closed_form(setting)
+        except DataError as reason:
+            solutions.stops.append(str(reason))
+        else:
+            remaining += [i] * (solutions.found[i] is None)
+    for problem, indices in _by_problem(plan, settings, remaining):
         for run in _runs(problem, settings, indices):
-            for i in run:
-                solutions.found[i] = plan.closed_form(settings[i])
-            run = [i for i in run if solutions.found[i] is None]
-            if not run:
-                continue
             if refusal := problem.refusal(settings[run[0]].lam):
                 solutions.stops.append(refusal)
                 continue
@@ -59,6 +60,9 @@ def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -
             ]
             tol = plan.penalised_tol if settings[run[0]].lam else plan.tol
             found, saturated = problem.solve_path(points, tol, start, limits)
+            start = found[0].coef if found[0].converged else None
+            for way in plan.ways:
+                found = [*map(way.reported, found)]
             for i, solution in zip(run, found, strict=False):
                 solutions.found[i] = solution
             if (
@@ -67,16 +71,15 @@ def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -
                 or Status.NOT_CONVERGED in [s.status for s in found]
             ):
                 solutions.stops.append(_why_stopped(saturated, found, [settings[i] for i in run]))
-            start = found[0].coef if found[0].converged else None
     return solutions
 
 
-def _by_problem(plan: Plan, settings: Sequence[Setting]) -> Iterator[tuple[Problem, list[int]]]:
+def _by_problem(
+    plan: Plan, settings: Sequence[Setting], wanted: Sequence[int]
+) -> Iterator[tuple[Problem, list[int]]]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    end = 0
-    for _, (first, *rest) in groupby(settings, attrgetter("eta", "tau")):
-        start, end = end, end + 1 + len(rest)
-        groups[plan.problem_key(first)] += range(start, end)
+    for _, (first, *rest) in groupby(wanted, lambda i: settings[i][:2]):
+        groups[plan.problem_key(settings[first])] += first, *rest
     for indices in groups.values():
         yield plan.problem(settings[indices[0]]), indices
 

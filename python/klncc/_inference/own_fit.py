@@ -1,39 +1,73 @@
-"""A study's fit by itself, with no lender and no λ, by its own columns."""
+"""A study's fit by itself, with no lender and no λ. Coefficients are by the study's own columns."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from klncc._data.column import Floats
+from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
 from klncc._design.study import Study
-from klncc._inference.covariance import ordinary_covariance
+from klncc._inference.covariance import invert, ordinary_covariance
+from klncc._inference.residuals import score_residuals
 from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Problem, Solution
 from klncc.errors import DataError
 
+# Firth's penalty does not shrink with the weights, so it would swamp a likelihood with small ones.
+_LEAST_MEAN_WEIGHT = 0.5
 
-class OwnEstimate(NamedTuple):
-    """NaN where there is no estimate."""
 
-    coef: Floats
-    cov: Floats
-    firth: bool
+class OwnEstimate:
+    """A finite estimate. `coef` and `cov` are NaN for the columns that are not `known`."""
+
+    def __init__(self, study: Study, solution: Solution, firth: bool) -> None:
+        self.study, self.solution, self.firth = study, solution, firth
+        self.coef, self.known = solution.coef, ~np.isnan(solution.coef)
+
+    @cached_property
+    def cov(self) -> Floats:
+        return ordinary_covariance(self.study, self.solution)
+
+    @cached_property
+    def information(self) -> Floats:
+        """Of the known columns."""
+        return self.study.information(np.nan_to_num(self.coef), np.flatnonzero(self.known))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Each row's part of the score, as columns × rows, with zeros for unknown columns."""
+        scores, known = np.zeros((self.study.width, self.study.rows)), np.flatnonzero(self.known)
+        scores[known] = score_residuals(self.study, np.nan_to_num(self.coef), known)
+        return scores
+
+    @cached_property
+    def influence(self) -> Floats:
+        """Each row's part of the estimate's error, in the shape of `scores`."""
+        influence = np.zeros_like(self.scores)
+        influence[self.known] = invert(self.information) @ self.scores[self.known]
+        return influence
 
 
 class OwnFit:
-    """Each part is computed on first use, and is None if the study has too many columns for it."""
+    """Each part is computed on first use, and is None if there are too many columns for it."""
 
-    def __init__(self, study: Study, tol: float) -> None:
-        self.study, self.tol = study, tol
+    def __init__(self, study: Study, tol: float, columns: Mask | bool = True) -> None:
+        self.study, self.tol, self.columns = study, tol, columns
+        self._reduced: dict[bytes, OwnFit] = {}
+
+    def on(self, columns: Mask) -> OwnFit:
+        """The fit with only these columns."""
+        if (columns | ~self.study.varies).all():
+            return self
+        return self._reduced.setdefault(columns.tobytes(), OwnFit(self.study, self.tol, columns))
 
     @cached_property
     def problem(self) -> Problem:
-        return Problem.of(Aligned.alone(self.study), Penalty(np.ones(self.study.width)))
+        problem = Problem.of(Aligned.alone(self.study), Penalty(np.ones(self.study.width)))
+        return replace(problem, free=problem.free & self.columns)
 
     @cached_property
     def ordinary(self) -> Solution | None:
@@ -50,10 +84,18 @@ class OwnFit:
     @cached_property
     def finite(self) -> OwnEstimate | None:
         """The ordinary estimate, or Firth's under separation."""
-        if self.ordinary is None:
-            return None
-        firth = not self.ordinary.converged
-        solution = self.firth_problem.solve(self.tol) if firth else self.ordinary
-        if not solution.converged:
-            return None
-        return OwnEstimate(solution.coef, ordinary_covariance(self.study, solution), firth)
+        if self.ordinary is not None and self.ordinary.converged:
+            return OwnEstimate(self.study, self.ordinary, firth=False)
+        return self.firth
+
+    @cached_property
+    def firth(self) -> OwnEstimate | None:
+        solution = self.ordinary and self.firth_problem.solve(self.tol)
+        return OwnEstimate(self.study, solution, True) if solution and solution.converged else None
+
+    @property
+    def centred(self) -> OwnEstimate | None:
+        """The estimate with the least bias: Firth's, unless the weights are too small for it."""
+        design = self.study.design
+        light = design.row_weights[design.event].mean() < _LEAST_MEAN_WEIGHT
+        return self.finite if light else self.firth

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -24,12 +24,15 @@ def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
     return np.array([*(known[label] for label in strata.labels), -1], dtype=np.int64)[strata.codes]
 
 
-def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
-    """Rows × times. NaN where a row's stratum has no follow-up."""
+def warn_past_follow_up(baseline: Baseline, times: Floats) -> None:
     if times.max() > (end := max(curve.end + _slack(curve) for curve in baseline.curves if curve)):
         warn(
             f"The data end at about time {end:g}, so the risk by {times.max():g} is unknown (NaN)."
         )
+
+
+def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
+    """Rows × times. NaN where a row's stratum has no follow-up."""
     hazard = np.full((len(linear), len(times)), np.nan)
     for rows, curve, at in _by_stratum(baseline, stratum, times):
         followed = (times >= curve.start - _slack(curve)) & (times <= curve.end + _slack(curve))
@@ -38,20 +41,36 @@ def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times:
     return hazard
 
 
-def log_hazard_errors(
-    baseline: Baseline, x: Floats, cov: Floats, stratum: Codes, times: Floats
-) -> Floats:
-    """The standard error of the log cumulative hazard, from the baseline's error and from β's."""
-    x = x - baseline.origin
-    scaled = x @ cov
-    own = np.einsum("ij,ij->i", scaled, x)
-    variance = np.full((len(x), len(times)), np.nan)
-    for rows, curve, at in _by_stratum(baseline, stratum, times):
-        hazard = np.where(curve.hazard[at] > 0, curve.hazard[at], np.inf)
-        mean = curve.slope[:, at] / hazard
-        shared = curve.variance[at] / hazard**2 + np.einsum("jt,jt->t", mean, cov @ mean)
-        variance[rows] = own[rows, None] - 2 * scaled[rows] @ mean + shared
-    return np.asarray(np.sqrt(np.maximum(variance, 0)))
+class Gradient:
+    """The derivative c of the log cumulative hazard in β. Each result is rows × times."""
+
+    def __init__(self, baseline: Baseline, x: Floats, stratum: Codes, times: Floats) -> None:
+        self._x, self._shape, self._strata = x - baseline.origin, (len(x), len(times)), []
+        for rows, curve, at in _by_stratum(baseline, stratum, times):
+            hazard = np.where(curve.hazard[at] > 0, curve.hazard[at], np.inf)
+            self._strata.append((rows, curve.slope[:, at] / hazard, curve.variance[at] / hazard**2))
+
+    def times(self, vector: Floats) -> Floats:
+        """c'v."""
+        return self._each(lambda rows, mean, _: (self._x[rows] @ vector)[:, None] - vector @ mean)
+
+    def form(self, matrix: Floats) -> Floats:
+        """c'Mc."""
+        scaled = self._x @ matrix
+        own = np.einsum("ij,ij->i", scaled, self._x)[:, None]
+        return self._each(
+            lambda rows, m, _: own[rows] - 2 * scaled[rows] @ m + (m * (matrix @ m)).sum(0)
+        )
+
+    def baseline_variance(self) -> Floats:
+        """The variance of the log cumulative hazard if β were known."""
+        return self._each(lambda _, __, variance: variance)
+
+    def _each(self, function: Callable[[Codes, Floats, Floats], Floats]) -> Floats:
+        values = np.full(self._shape, np.nan)
+        for parts in self._strata:
+            values[parts[0]] = function(*parts)
+        return values
 
 
 def _by_stratum(

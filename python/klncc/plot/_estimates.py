@@ -12,10 +12,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from klncc._data import match_names, settings, suggestion
 from klncc._data.column import Array
+from klncc._inference.intervals import Contrasts
 from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
 from klncc.plot._canvas import GREY, axes, label, legend, require
-from klncc.results.coefficients import normal_quantile
 from klncc.results.fit import Fit
 
 MOST_NAMED_CURVES = 10
@@ -69,20 +69,17 @@ def forest(
         raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
     shown = _largest(fit, top) if columns is None else _named(fit, columns)
     estimate = fit._estimate
-    series, z = (
-        {**estimate.report.beside, "borrowed": (estimate.coef, estimate.se)},
-        normal_quantile(level),
-    )
+    series = {name: Contrasts(*pair) for name, pair in estimate.report.beside.items()}
+    series["borrowed"] = estimate.coefficients()
     ax = axes(ax, 1.3 + len(shown) * max(0.36, 0.15 * len(series)))
     ax.axvline(1, color="0.3", linewidth=0.6)
     for row in range(0, len(shown), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)
     entries, colours = [], cycle(_EXTERNAL_COLOURS)
-    for k, (name, (coef, error)) in enumerate(series.items()):
+    for k, (name, contrasts) in enumerate(series.items()):
         y = np.arange(len(shown)) + (k - (len(series) - 1) / 2) * 0.7 / len(series)
-        logs = coef[shown] + np.outer([-z, 0, z], error[shown])
-        logs[1] = coef[shown]
-        lower, ratio, upper = np.exp(logs.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
+        logs = np.array([contrasts.estimate, *contrasts.limits(level)])[:, shown]
+        ratio, lower, upper = np.exp(logs.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
         colour, marker = _STYLES.get(name) or (next(colours), "s")
         ax.hlines(y, lower, upper, color=colour, linewidth=1.4)
         entries.append((ax.plot(ratio, y, marker, color=colour, markersize=5)[0], name))

@@ -63,6 +63,8 @@ def describe(row: pd.Series[float], shown: list[str]) -> str:
     return ", ".join(f"{symbol(name)} = {_number(row[name])}" for name in shown)
 
 
-def _number(value: float) -> str:
+def _number(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
     digits = 4 if 0.99 < value < 1 else 3
     return "∞" if value == np.inf else f"{value:.{digits}g}"

@@ -62,7 +62,7 @@ def verify(fit: Fit) -> pd.DataFrame:
     sources = next((way for way in plan.ways if isinstance(way, SourceTerms)), None)
     _refuse_inexpressible(analysis, sources)
     _refuse_vast(analysis)
-    ordinary = not (fit.lam or setting.borrows)
+    ordinary = not (fit.lam or setting.borrows or analysis.assistance)
     penalty = {"lam": fit.lam, "alpha": fit.alpha, **plan.penalty._asdict()}
     robust = ordinary and design.robust
     arguments = {

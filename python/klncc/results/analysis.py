@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from klncc._borrowing.covariance import CovType, bias_aware_covariance, exchangeable_covariance
-from klncc._borrowing.way import Setting
+from klncc._borrowing.assisted import assistance, own_covariance
+from klncc._borrowing.exchangeable import exchangeable_covariance
+from klncc._borrowing.way import CovType, Discord, Setting, Way
 from klncc._data import Provenance
 from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
@@ -21,23 +22,31 @@ from klncc._fitting.target_plan import TargetPlan
 from klncc._inference.baseline import Baseline, estimate_baseline
 from klncc._inference.covariance import embed, ordinary_covariance
 from klncc._inference.hypotheses import global_tests
+from klncc._inference.intervals import Assistance
+from klncc._inference.own_fit import OwnEstimate
 from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
-from klncc.results import description
+from klncc.results import agreement, description
 from klncc.results.estimate import Estimate, Report
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
-_ASSUMPTIONS = {
-    "bias-aware": (
-        "The 95% intervals are bias-aware: they assume nothing of the lender, and are never "
-        "narrower than the target's own."
-    ),
-    "exchangeable": (
-        "The 95% intervals are valid only if the lender's population has the same coefficients as "
-        "the target's, and the lender lacks no strong predictor."
-    ),
-}
+_ASSISTED = (
+    "The 95% intervals and p-values are valid whether or not the lender is right. They test the "
+    "target's own (Firth) estimate, with more of the 5% on the lender's side, so they are not coef "
+    "± 1.96 se."
+)
+_STRETCHED = (
+    "* The target's own data reject this estimate, so its interval was stretched to hold it. "
+    "Borrow less."
+)
+_EXCHANGEABLE = (
+    "The 95% intervals are valid only if the lender's population has the same coefficients as the "
+    "target's."
+)
+_POSTERIOR = (
+    "The 95% intervals are posterior ones. They can cover too little if the lender is wrong."
+)
 
 
 @stored("call")
@@ -50,6 +59,9 @@ class Call:
     seen: tuple[Seen, ...] = ()  # by each external model
     cov_type: CovType = "bias-aware"
     is_task: bool = False  # one task of a joint fit, whose penalty the plan does not hold
+    # The ways that tuning could have used. Were the winner to decide, the data would be choosing
+    # between two kinds of interval.
+    searched: tuple[int, ...] = ()
 
     @property
     def observed(self) -> list[Observed]:
@@ -120,19 +132,35 @@ class Analysis(Estimate):
         plan, setting, width = self.call.plan, self.setting, len(self.columns.names)
         if setting.lam or width > MAX_DENSE_COLUMNS:
             return None
+        if self._is_assisted:
+            centre = self._centre
+            return None if centre is None else own_covariance(plan.target, centre, self.coef)
         if not setting.borrows:
-            own = ordinary_covariance(plan.target.study, self.own)
+            own = self.own_cov
             return own if width == len(own) else embed(own, plan.target.positions, width)
         if not self.found.converged:
             return None
-        if self.call.cov_type == "bias-aware":
-            return bias_aware_covariance(plan.target, self.coef)
+        if (posterior := plan.ways[0].posterior_covariance()) is not None:
+            return posterior
         etas = (min(setting.eta[term.index], term.largest_finite) for term in plan.externals)
         setting = setting._replace(eta=tuple(etas))
-        problem, coef = plan.problem(setting), self.found.coef
-        return exchangeable_covariance(plan.target, plan.ways, problem, setting, coef)[
-            :width, :width
-        ]
+        cov = exchangeable_covariance(
+            plan.target, plan.ways, plan.problem(setting), setting, self.found.coef
+        )
+        return cov[:width, :width]
+
+    @cached_property
+    def assistance(self) -> Assistance | None:
+        if not self._is_assisted or self.cov is None or self._centre is None:
+            return None
+        # A lender that has seen the target's people would lean towards their luck.
+        ways = self._ways if self.call.overlapping is None else ()
+        return assistance(self.call.plan.target, self._centre, ways)
+
+    @cached_property
+    def discord(self) -> Discord | None:
+        found = (way.discord(self.setting, self.found) for way in self.call.plan.ways)
+        return next(filter(None, found), None)
 
     @cached_property
     def uninformed(self) -> Mask:
@@ -148,21 +176,24 @@ class Analysis(Estimate):
         heading = [
             *description.counts(study, self.call.provenances[0]),
             *(line for way in plan.ways for line in way.describe(setting)),
+            *([f"Agreement: {agreement.describe(self.discord)}"] if self.discord else []),
             *description.penalty(plan, setting),
             *["Firth's penalised likelihood"] * plan.firth,
             f"Log-likelihood {loglik:.6g} (null {null:.6g}), kkt {self.found.kkt:.1e}",
         ]
         notes = [message for message, _ in description.warnings(plan, [self.found])]
         notes += [*study.design.notes(), *self._inference_notes()]
-        return Report(study.design.title, heading, self._beside() if setting.borrows else {}, notes)
+        return Report(study.design.title, heading, self._beside() if self._ways else {}, notes)
 
-    def hazard(self, with_slopes: bool = False) -> Baseline:
+    def hazard(self, for_intervals: bool = False) -> Baseline:
         if not self.found.converged:
             raise DataError("Absolute risk needs a converged fit. Use firth=True or a penalty.")
-        if with_slopes not in self._baselines:
-            study = self.call.plan.target.study
-            self._baselines[with_slopes] = estimate_baseline(study, self.known_coef, with_slopes)
-        return self._baselines[with_slopes]
+        if for_intervals not in self._baselines:
+            study, coef = self.call.plan.target.study, self.known_coef
+            if for_intervals and self._is_assisted and self._centre:
+                coef = np.nan_to_num(self._centre.coef)
+            self._baselines[for_intervals] = estimate_baseline(study, coef, for_intervals)
+        return self._baselines[for_intervals]
 
     def tests(self) -> pd.DataFrame:
         plan, own = self.call.plan, self.own
@@ -171,13 +202,25 @@ class Analysis(Estimate):
         gain = own.loglik + core.losses(np.zeros((1, study.width)), study.threads)[0, 0]
         return global_tests(study, own.coef, self.own_cov, gain)
 
-    @property
+    @cached_property
     def own_cov(self) -> Floats:
         """Of an ordinary fit, by the target's columns."""
-        positions = self.call.plan.target.positions
-        if self.cov is None:
-            raise DataError(f"Covariances take at most {MAX_DENSE_COLUMNS} columns.")
-        return self.cov[np.ix_(positions, positions)]
+        return ordinary_covariance(self.call.plan.target.study, self.own)
+
+    @property
+    def _ways(self) -> list[Way]:
+        """Those that lend, or that tuning could have let lend."""
+        ways = enumerate(self.call.plan.ways)
+        return [way for k, way in ways if k in self.call.searched or way.lends(self.setting)]
+
+    @property
+    def _is_assisted(self) -> bool:
+        return self.call.cov_type == "bias-aware" and bool(self._ways)
+
+    @property
+    def _centre(self) -> OwnEstimate | None:
+        """The target's own estimate, which assisted intervals test."""
+        return self.call.plan.target.own.centred if self.found.converged else None
 
     @cached_property
     def _baselines(self) -> dict[bool, Baseline]:
@@ -185,7 +228,9 @@ class Analysis(Estimate):
 
     def _beside(self) -> dict[str, tuple[Floats, Floats]]:
         target, width = self.call.plan.target, len(self.coef)
-        own = None if self.setting.lam and width > _WIDEST_BESIDE_PENALISED else target.own.finite
+        own = self._centre if self._is_assisted and not self.setting.lam else None
+        if own is None and not (self.setting.lam and width > _WIDEST_BESIDE_PENALISED):
+            own = target.own.finite
         beside = {}
         if own is not None:
             beside["internal"] = (own.coef, own.cov.diagonal(), target.positions)
@@ -206,10 +251,13 @@ class Analysis(Estimate):
             return [f"A penalised fit has no Wald intervals or p-values.{hidden}"]
         target = self.call.plan.target
         notes = ["Standard errors are robust."] * target.study.design.robust
-        if self.setting.borrows:
-            notes.append(_ASSUMPTIONS[self.call.cov_type])
-            if target.own.finite is not None and target.own.finite.firth:
-                notes.append("The target alone is separated, so its own fit is Firth's.")
+        if self._is_assisted:
+            notes += [_ASSISTED] * (self.assistance is not None)
+            notes += [_STRETCHED] * bool(self.coefficients().stretched(0.95).any())
+            if self.assistance is not None and (lender := self.call.overlapping):
+                notes.append(f"The tails are equal, because {lender} has seen the target's people.")
+        elif self.setting.borrows:
+            notes.append(_POSTERIOR if self.discord else _EXCHANGEABLE)
         elif not np.isnan(self.coef).all():
             tests = self.tests()
             valid = tests.loc[["wald", "robust score"]] if target.study.design.robust else tests

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from klncc._data import settings
 from klncc._data.column import Floats
 from klncc._inference.covariance import embed
+from klncc._inference.intervals import normal_quantile
 from klncc._inference.profile import profile_limits
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
 from klncc.results.summary import Reported, Summary
-
-
-def normal_quantile(level: float) -> float:
-    """How many standard errors a two-sided interval reaches."""
-    return NormalDist().inv_cdf((1 + settings.number(level, "level", 0, 1, exclusive=True)) / 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,12 +30,16 @@ class Coefficients(Reported):
 
     @property
     def se(self) -> pd.Series[float]:
-        """Standard errors. NaN throughout for a penalised fit."""
+        """Standard errors. NaN throughout for a penalised fit.
+
+        After borrowing they are by default those of the target's own estimate, which the intervals
+        and p-values are built from.
+        """
         return self._series(self._estimate.se, "se")
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The covariance of `coef`. NaN throughout for a penalised fit."""
+        """The covariance that goes with `se`. NaN throughout for a penalised fit."""
         cov, labels = self._estimate.cov, self._estimate.labels
         cov = np.broadcast_to(np.nan, (len(labels),) * 2) if cov is None else cov.copy()
         return pd.DataFrame(cov, labels.view(), labels.view(), copy=False)
@@ -56,6 +54,7 @@ class Coefficients(Reported):
         level
             The confidence level.
         method
+            After borrowing, ``"wald"`` gives the kind of interval that ``cov_type`` chose.
             ``"profile"`` gives profile-likelihood limits, which are better near separation. They
             need a fit with no lender, no ``lam`` and no robust errors.
 
@@ -75,7 +74,7 @@ class Coefficients(Reported):
         """
         z, estimate = normal_quantile(level), self._estimate
         if settings.choice(method, "method", ("wald", "profile")) == "wald":
-            limits = estimate.coef[:, None] + estimate.se[:, None] * [-z, z]
+            limits = np.column_stack(estimate.coefficients().limits(level))
         else:
             limits = self._profile_limits(z)
         return pd.DataFrame(limits, estimate.labels.view(), ["lower", "upper"])
@@ -94,7 +93,8 @@ class Coefficients(Reported):
         -------
         pandas.DataFrame
             ``term``, ``estimate``, ``std.error``, ``statistic``, ``p.value``, ``conf.low`` and
-            ``conf.high``. A penalised fit has only the first two.
+            ``conf.high``. A penalised fit has only the first two. After borrowing, the error and
+            the statistic are by default the target's own.
 
         Examples
         --------
@@ -109,10 +109,9 @@ class Coefficients(Reported):
         terms = pd.Series(list(estimate.labels), dtype=object)  # reticulate can't read pandas' str
         table = pd.DataFrame({"term": terms, "estimate": estimate.coef.copy()})
         if not estimate.setting.lam:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                z = np.where(np.isfinite(estimate.se), estimate.coef / estimate.se, np.nan)
-            table["std.error"], table["statistic"] = estimate.se, z
-            table["p.value"] = 2 * ndtr(-np.abs(z))
+            tests = estimate.coefficients()
+            table["std.error"], table["statistic"] = tests.se, tests.statistic
+            table["p.value"] = tests.p_value
             table[["conf.low", "conf.high"]] = self.conf_int(level).to_numpy()
         if settings.flag(exponentiate, "exponentiate"):
             ratios = table.columns.intersection(["estimate", "conf.low", "conf.high"])
@@ -148,6 +147,10 @@ class Coefficients(Reported):
         else:
             source = ["std.error", "estimate", "conf.low", "conf.high", "p.value"]
             table[["se", estimate.effect, "lower 95%", "upper 95%", "p"]] = ratios[source]
+        if estimate.assistance is not None:
+            table.insert(1, "internal se", table.pop("se"))
+            if (stretched := estimate.coefficients().stretched(0.95)).any():
+                table[""] = np.where(stretched, "*", "")
         return Summary(report.title, report.heading, table, report.notes)
 
     def _series(self, values: Floats, name: str) -> pd.Series[float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import pandas as pd
@@ -39,6 +40,9 @@ class Context(Protocol[Result]):
     def refuse_own_rows(self, verb: str) -> None:
         """A lender that has seen the target's people cannot be judged on them."""
 
+    def tuned(self, candidates: Sequence[Setting]) -> Context[Result]:
+        """The context of a fit that was chosen among these."""
+
 
 @stored("target context")
 class TargetContext(Call):
@@ -50,6 +54,12 @@ class TargetContext(Call):
 
     def joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         return tables[0]
+
+    def tuned(self, candidates: Sequence[Setting]) -> TargetContext:
+        ways = enumerate(self.plan.ways)
+        return replace(
+            self, searched=tuple(k for k, way in ways if any(map(way.lends, candidates)))
+        )
 
     def refuse_own_rows(self, verb: str) -> None:
         if self.overlapping is not None:

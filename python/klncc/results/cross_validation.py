@@ -31,7 +31,7 @@ class CrossValidation(Reported, Generic[Result]):
         The fit, on all the data, with the best score. It is never a separated one.
     best_1se
         The simplest fit within one standard error of that: the one with the largest λ or, when λ
-        was not searched, the one that borrows most.
+        was not searched, the one that borrows most, judged by the error of paired differences.
     best_index, best_1se_index
         Their rows in `scores`.
 

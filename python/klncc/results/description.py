@@ -40,7 +40,7 @@ def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[
             "every set or stratum, or a combination of earlier columns. The coefficient is NaN."
         )
         found.append((message, DataWarning))
-    found += [(message, DataWarning) for way in plan.ways for message in way.warnings()]
+    found += [(message, DataWarning) for way in plan.ways for message in way.warnings(solutions)]
     if separated := [s for s in solutions if s.status == Status.SEPARATED]:
         places = np.unique([j % len(shown) for s in separated for j in s.diverging])
         where = f" at {len(separated)} of {len(solutions)} points" if len(solutions) > 1 else ""

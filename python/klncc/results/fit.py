@@ -17,6 +17,7 @@ from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.lenders import External, FittedExternal, Method
 from klncc.results import saving
+from klncc.results.agreement import Agreement
 from klncc.results.analysis import Analysis
 from klncc.results.diagnostics import Diagnostics
 from klncc.results.prediction import Prediction
@@ -37,9 +38,9 @@ class Fit(Diagnostics, Prediction):
     """
 
     @property
-    def eta(self) -> float | dict[Any, float]:
-        """The external model's weight: 0 without one, and a dict for a dict of models."""
-        etas = dict(zip(self._estimate.lenders, self._estimate.setting.eta, strict=True))
+    def eta(self) -> float | str | dict[Any, float | str]:
+        """The external model's weight, or ``"adaptive"``. 0 without one; a dict for several."""
+        etas = dict(zip(self._estimate.lenders, self._estimate.eta, strict=True))
         return etas.get(None, etas or 0.0)
 
     @property
@@ -72,6 +73,12 @@ class Fit(Diagnostics, Prediction):
     def kkt(self) -> float:
         """The largest violation of the optimality conditions, relative to the gradient at zero."""
         return self._estimate.solution.kkt
+
+    @property
+    def agreement(self) -> Agreement | None:
+        """The external model's slope and its discordant terms, if the fit is adaptive."""
+        discord = self._estimate.discord
+        return discord and Agreement(discord)
 
     @property
     def deviations(self) -> pd.DataFrame:
@@ -137,12 +144,10 @@ class Fit(Diagnostics, Prediction):
         >>> data = klncc.datasets.load_wilms()
         >>> klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age", data).fit().save("fit.json")
         """
-        estimate, hazard = self._estimate, None
-        if settings.flag(baseline, "baseline"):
-            hazard = estimate.hazard(with_slopes=estimate.cov is not None)
+        estimate, baseline = self._estimate, settings.flag(baseline, "baseline")
         for study in estimate.call.observed if isinstance(estimate, Analysis) else ():
             refuse_identifiers(study)
-        saving.save(estimate, hazard, path)
+        saving.save(estimate, baseline, path)
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"

@@ -10,7 +10,7 @@ from typing import Any, Generic
 import numpy as np
 import pandas as pd
 
-from klncc._borrowing.way import Setting
+from klncc._borrowing.way import ADAPTIVE, Setting
 from klncc._fitting.plan import Plan
 from klncc._solver.problem import Solution
 from klncc._storage import stored
@@ -26,7 +26,11 @@ def settings_table(plan: Plan, settings: Sequence[Setting]) -> dict[str, Any]:
         (*(eta or (0,)), 1 if tau is None else tau, lam, alpha) for eta, tau, alpha, lam in settings
     ]
     columns = np.array(rows, dtype=np.float64).reshape(len(rows), len(names) + 3).T
-    return dict(zip([*names, "tau", "lam", "alpha"], columns, strict=True))
+    table = dict(zip([*names, "tau", "lam", "alpha"], columns, strict=True))
+    adaptive = {
+        name: np.full(len(rows), "adaptive", object) for name in names if ADAPTIVE in table[name]
+    }
+    return table | adaptive
 
 
 @stored("path")

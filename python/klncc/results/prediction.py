@@ -13,10 +13,11 @@ from klncc._data.column import Codes, Floats
 from klncc._design.study import Observed
 from klncc._fitting.scoring import score_study
 from klncc._inference import risk
+from klncc._inference.intervals import Contrasts
 from klncc._storage import stored
 from klncc._types import ColumnLike, MatrixLike
 from klncc.errors import DataError
-from klncc.results.coefficients import Coefficients, normal_quantile
+from klncc.results.coefficients import Coefficients
 from klncc.results.encoding import Encoded, encode, within_sets
 
 
@@ -188,6 +189,8 @@ class Prediction(Coefficients):
     ) -> Interval:
         """Pointwise limits for `predict_risk`, on the log-log scale, for a fit with no ``lam``.
 
+        After borrowing they are of the same kind as `conf_int`'s.
+
         Parameters
         ----------
         new_data, times, strata, offset
@@ -213,16 +216,30 @@ class Prediction(Coefficients):
         if estimate.cov is None:
             raise DataError("Risk intervals need standard errors, which a penalised fit lacks.")
         new, stratum, times, hazard = self._hazard(new_data, times, strata, offset)
-        places = estimate.labels.get_indexer(pd.Index(new.names))
+        places, baseline = estimate.labels.get_indexer(pd.Index(new.names)), estimate.hazard(True)
         known = ~np.isnan(estimate.coef[places])
-        cov = np.where(np.outer(known, known), estimate.cov[np.ix_(places, places)], 0)
         x = new.x if isinstance(new.x, np.ndarray) else new.x.toarray()
-        errors = risk.log_hazard_errors(estimate.hazard(with_slopes=True), x, cov, stratum, times)
-        with np.errstate(over="ignore"):
-            factor = np.exp(normal_quantile(level) * np.where(hazard == 0, 0, errors))
-        return Interval(
-            _as_risk(hazard / factor, new, times), _as_risk(hazard * factor, new, times)
-        )
+        gradient = risk.Gradient(baseline, x, stratum, times)
+
+        def among_new(matrix: Floats) -> Floats:
+            return np.where(np.outer(known, known), matrix[np.ix_(places, places)], 0)
+
+        variance = gradient.form(among_new(estimate.cov)) + gradient.baseline_variance()
+        with np.errstate(divide="ignore", over="ignore"):
+            se = np.where(hazard == 0, 0, np.sqrt(np.maximum(variance, 0)))
+            contrasts = Contrasts(np.log(hazard), se)
+            if estimate.assistance is not None:
+                own, shift, shared = estimate.assistance
+                hazard = risk.cumulative_hazard(
+                    baseline, new.linear(estimate.columns, own), stratum, times
+                )
+                shift = gradient.times(np.where(known, shift[places], 0))
+                contrasts = Contrasts(
+                    contrasts.estimate, se, np.log(hazard), shift, gradient.form(among_new(shared))
+                )
+            return Interval(
+                *(_as_risk(np.exp(side), new, times) for side in contrasts.limits(level))
+            )
 
     def _encode(self, data: Any, offset: Any, union: Coding) -> Encoded:
         if data is None:
@@ -239,6 +256,7 @@ class Prediction(Coefficients):
         stratum = np.zeros(len(linear), dtype=np.int64)
         if baseline.labels != [None]:
             stratum = risk.stratum_codes(baseline, new.labelled(strata, "strata", new.risk_strata))
+        risk.warn_past_follow_up(baseline, times)
         return new, stratum, times, risk.cumulative_hazard(baseline, linear, stratum, times)
 
 

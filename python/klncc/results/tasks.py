@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,9 @@ class TasksContext:
 
     def joined(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(tables, keys=list(self.plan.names))
+
+    def tuned(self, candidates: Sequence[Setting]) -> TasksContext:
+        return self
 
     def refuse_own_rows(self, verb: str) -> None:
         """Tasks have no lender."""

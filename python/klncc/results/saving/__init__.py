@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 from typing import NoReturn
 
-from klncc._inference.baseline import Baseline
 from klncc.errors import DataError
 from klncc.results.estimate import Estimate
 from klncc.results.saving import document
@@ -18,11 +17,12 @@ MAX_BYTES = 50_000_000
 BYTES_PER_NUMBER = 20
 
 
-def save(estimate: Estimate, baseline: Baseline | None, path: str | os.PathLike[str]) -> None:
+def save(estimate: Estimate, baseline: bool, path: str | os.PathLike[str]) -> None:
     if not estimate.coding.columns:
         raise DataError("A model with no columns has no coefficients to save.")
-    _refuse_oversized(BYTES_PER_NUMBER * document.count_numbers(estimate, baseline))
-    content = json.dumps(document.write(estimate, baseline), allow_nan=False).encode() + b"\n"
+    baselines = document.baselines_of(estimate) if baseline else {}
+    _refuse_oversized(BYTES_PER_NUMBER * document.count_numbers(estimate, baselines))
+    content = json.dumps(document.write(estimate, baselines), allow_nan=False).encode() + b"\n"
     _refuse_oversized(len(content))
     _replace(Path(path).expanduser().resolve(), content)
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from klncc._borrowing.way import Setting
+from klncc._borrowing.way import ADAPTIVE, Discord, Setting
 from klncc._core import Status
 from klncc._data import Coding
 from klncc._data.column import Floats
 from klncc._design.alignment import Columns
 from klncc._inference.baseline import Baseline, Curve
+from klncc._inference.intervals import Assistance
 from klncc._solver.problem import Solution
 from klncc._version import __version__
 from klncc.errors import DataError
@@ -27,14 +28,22 @@ _STATUS = {status.name.lower().replace("_", " "): status for status in Status}
 _LARGEST = sys.float_info.max
 
 
-def count_numbers(estimate: Estimate, baseline: Baseline | None) -> int:
-    """In the two parts that can be large."""
-    curves = [] if baseline is None else [curve for curve in baseline.curves if curve]
-    cov = 0 if estimate.cov is None else estimate.cov.size
+def baselines_of(estimate: Estimate) -> dict[str, Baseline]:
+    """Assisted intervals are built on the target's own estimate, which has its own baseline."""
+    if estimate.assistance is None:
+        return {"baseline": estimate.hazard(for_intervals=estimate.cov is not None)}
+    return {"baseline": estimate.hazard(), "own_baseline": estimate.hazard(for_intervals=True)}
+
+
+def count_numbers(estimate: Estimate, baselines: dict[str, Baseline]) -> int:
+    """In the parts that can be large."""
+    curves = [curve for baseline in baselines.values() for curve in baseline.curves if curve]
+    cov = 0 if estimate.cov is None else estimate.cov.size * (2 if estimate.assistance else 1)
     return cov + sum(np.size(part) for curve in curves for part in curve)
 
 
-def write(estimate: Estimate, baseline: Baseline | None) -> dict[str, Any]:
+def write(estimate: Estimate, baselines: dict[str, Baseline]) -> dict[str, Any]:
+    assistance, discord = estimate.assistance, estimate.discord
     columns, setting, solution = estimate.columns, estimate.setting, estimate.solution
     return {
         "format": FORMAT,
@@ -49,7 +58,7 @@ def write(estimate: Estimate, baseline: Baseline | None) -> dict[str, Any]:
         "deviations": write_numbers(estimate.deviations),
         "cov": None if estimate.cov is None else write_numbers(estimate.cov),
         "externals": [*map(write_label, estimate.lenders)],
-        "eta": write_numbers(setting.eta),
+        "eta": [eta if isinstance(eta, str) else write_numbers(eta) for eta in estimate.eta],
         "tau": setting.tau,
         "lam": setting.lam,
         "alpha": setting.alpha,
@@ -59,7 +68,10 @@ def write(estimate: Estimate, baseline: Baseline | None) -> dict[str, Any]:
         "coding": write_coding(estimate.coding),
         "joint_coding": None if columns.coding == estimate.coding else write_coding(columns.coding),
         "report": _write_report(estimate.report),
-        "baseline": None if baseline is None else _write_baseline(baseline),
+        "assistance": assistance and _write_parts(assistance),
+        "agreement": discord and _write_discord(discord),
+        **dict.fromkeys(("baseline", "own_baseline")),
+        **{key: _write_baseline(baseline) for key, baseline in baselines.items()},
     }
 
 
@@ -73,7 +85,12 @@ def read(content: object) -> Estimate:
     joint, baseline = saved.at("joint_coding"), saved.at("baseline")
     coding = own if joint.value is None else _read_coding(joint, names)
     joint.require(set(own.columns) <= set(coding.columns), "a coding of the target's columns too")
-    slopes = 0 if cov is None else len(own.columns)
+    assistance = _read_assistance(saved.at("assistance"), len(names))
+    slopes, own_baseline = 0 if cov is None else len(own.columns), saved.at("own_baseline")
+    saved.at("cov").require(cov is not None or not assistance, "a matrix")
+    own_baseline.require(
+        bool(own_baseline.value) == bool(assistance and baseline.value), "as saved"
+    )
     return Estimate(
         Columns(names, tuple(saved.at("terms").words(len(names))), coding),
         own,
@@ -85,7 +102,10 @@ def read(content: object) -> Estimate:
         cov,
         np.isin(names, saved.at("uninformed").words()),
         _read_report(saved.at("report"), len(names)),
-        None if baseline.value is None else _read_baseline(baseline, slopes),
+        None if baseline.value is None else _read_baseline(baseline, 0 if assistance else slopes),
+        assistance,
+        None if own_baseline.value is None else _read_baseline(own_baseline, slopes),
+        _read_discord(saved.at("agreement")),
     )
 
 
@@ -120,7 +140,10 @@ def _read_cov(saved: Field, width: int) -> Floats | None:
 
 def _read_setting(saved: Field, externals: int) -> Setting:
     return Setting(
-        tuple(eta.number(0, math.inf) for eta in saved.at("eta").items(externals)),
+        tuple(
+            ADAPTIVE if eta.value == "adaptive" else eta.number(0, math.inf)
+            for eta in saved.at("eta").items(externals)
+        ),
         None if saved.at("tau").value is None else saved.at("tau").number(0, 1),
         saved.at("alpha").number(0, 1),
         saved.at("lam").number(0, _LARGEST),
@@ -131,6 +154,29 @@ def _read_coding(saved: Field, names: tuple[str, ...]) -> Coding:
     coding = read_coding(saved)
     saved.require(coding.columns and set(coding.columns) <= set(names), "a coding of the columns")
     return coding
+
+
+def _write_parts(value: Assistance | Curve) -> dict[str, Any]:
+    return dict(zip(value._fields, map(write_numbers, value), strict=True))
+
+
+def _read_assistance(saved: Field, width: int) -> Assistance | None:
+    if saved.value is None:
+        return None
+    own, shift = (saved.at(key).numbers(width) for key in ("own", "shift"))
+    return Assistance(own, shift, saved.at("shared").matrix(width, width))
+
+
+def _write_discord(discord: Discord) -> dict[str, Any]:
+    slope, probability = map(write_numbers, (discord.slope, discord.probability))
+    return {"slope": slope, "terms": list(discord.terms), "discordant": probability}
+
+
+def _read_discord(saved: Field) -> Discord | None:
+    if saved.value is None:
+        return None
+    terms = saved.at("terms").names()
+    return Discord(saved.at("slope").number(), terms, saved.at("discordant").numbers(len(terms)))
 
 
 def _write_report(report: Report) -> dict[str, Any]:
@@ -158,12 +204,7 @@ def _read_report(saved: Field, width: int) -> Report:
 def _write_baseline(baseline: Baseline) -> dict[str, Any]:
     return {
         "strata": [*map(write_label, baseline.labels)],
-        "curves": [
-            None
-            if curve is None
-            else dict(zip(Curve._fields, map(write_numbers, curve), strict=True))
-            for curve in baseline.curves
-        ],
+        "curves": [None if curve is None else _write_parts(curve) for curve in baseline.curves],
         "centre": write_numbers(baseline.centre),
         "origin": write_numbers(baseline.origin),
     }

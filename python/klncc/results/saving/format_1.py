@@ -14,6 +14,7 @@ def upgraded(saved: Field) -> Field:
     nested = _NESTED in saved.at("report").at("notes").words()
     saved.value["effect"] = "hazard ratio" if cohort or nested else "odds ratio"
     saved.value.setdefault("uninformed", [])
+    saved.value.update(assistance=None, agreement=None, own_baseline=None)
     for column in saved.at("report").at("beside").items():
         column.value["se"] = ["NaN"] * len(column.at("coef").numbers())
     for coding in (saved.at("coding"), saved.at("joint_coding")):

@@ -1,34 +1,16 @@
-"""The two covariances that allow for borrowing."""
+"""The covariance of a borrowed fit, if the lenders' populations have the target's coefficients."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
 
 import numpy as np
 
-from klncc._borrowing.lacking import Lacking
 from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Floats
 from klncc._inference.covariance import embed, invert, score_covariance
+from klncc._inference.residuals import score_residuals
 from klncc._solver.problem import Problem
-
-CovType: TypeAlias = Literal["bias-aware", "exchangeable"]
-
-
-def bias_aware_covariance(target: Target, coef: Floats) -> Floats | None:
-    """V₀ + dd', which counts the whole move away from the target's own fit as possible bias."""
-    own, study = target.own.finite, target.study
-    if own is None:
-        return None
-    move, estimated = coef[target.positions] - own.coef, ~np.isnan(own.coef)
-    aliased = study.varies & ~estimated & ~np.isnan(coef[target.positions])
-    if aliased.any() and estimated.any():
-        # Some own estimates take in an aliased column, which the lender tells apart from them.
-        slopes = Lacking(aliased, aliased, estimated).slopes(study, np.zeros(study.width))
-        shares = np.abs(slopes) * study.largest_values[:, None] / study.largest_values[aliased]
-        move[(shares > 1e-6).any(axis=1)] = np.nan
-    return embed(own.cov + move[:, None] * move, target.positions, len(coef))
 
 
 def exchangeable_covariance(
@@ -43,7 +25,18 @@ def exchangeable_covariance(
     study, noises = target.study, [way.noise(problem, setting, coef) for way in ways]
     on_score = target.spread_out(problem.blocks[0].weight * np.eye(study.width), len(coef))
     on_score += sum(noise.on_score for noise in noises)
-    score = score_covariance(study, coef[target.positions], np.arange(study.width))
-    meat = on_score @ score @ on_score.T + sum(noise.variance for noise in noises)
+    at, columns = coef[target.positions], np.arange(study.width)
+    if by_row := [noise.by_row for noise in noises if noise.by_row is not None]:
+        # A reduced model is not the true one, so its score has no variance but the empirical one.
+        own = target.own.finite
+        scores = (
+            own.scores
+            if own and own.known[study.varies].all()
+            else score_residuals(study, at, columns)
+        )
+        meat = study.design.variance_of_total(on_score @ scores + sum(by_row))
+    else:
+        meat = on_score @ score_covariance(study, at, columns) @ on_score.T
+    meat += sum(noise.variance for noise in noises)
     inverse = invert(bread[np.ix_(known, known)])
     return embed(inverse @ meat[np.ix_(known, known)] @ inverse, known, len(coef))
