@@ -8,13 +8,13 @@ py::tuple sample_risk_sets(const Array<double>& time, const std::optional<Array<
                            const Array<std::uint8_t>& event, const Array<sampling::Row>& stratum,
                            const std::vector<std::pair<Array<double>, double>>& calipers,
                            sampling::Row cases, sampling::Row controls, std::uint64_t seed) {
-  sampling::Cohort cohort{to_vector(time), {}, to_vector(event), to_vector(stratum), {}};
-  if (entry) cohort.entry = to_vector(*entry);
+  sampling::FollowUp follow_up{to_vector(time), {}, to_vector(event), to_vector(stratum), {}};
+  if (entry) follow_up.entry = to_vector(*entry);
   for (const auto& [values, half_width] : calipers) {
-    cohort.calipers.push_back({to_vector(values), half_width});
+    follow_up.calipers.push_back({to_vector(values), half_width});
   }
   const sampling::Sample sample = without_gil(1, [&](Runtime& runtime) {
-    return sampling::sample_incidence_density(cohort, {cases, controls, seed}, runtime);
+    return sampling::sample_incidence_density(follow_up, {cases, controls, seed}, runtime);
   });
   return py::make_tuple(to_array(sample.rows), to_array(sample.sizes), to_array(sample.at_risk));
 }

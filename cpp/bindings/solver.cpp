@@ -41,11 +41,11 @@ void check_penalty(const Penalty& penalty, Index size) {
 using BlockArguments = std::tuple<const Study&, double, Array<Index>>;
 
 Problem make_problem(const std::vector<BlockArguments>& blocks, const Array<double>& scale,
-                     const Array<double>& tilts, const Array<Index>& group_start,
+                     const Array<double>& linear_terms, const Array<Index>& group_start,
                      const Array<double>& lasso_weight, const Array<double>& ridge_weight) {
   Problem problem{{},
                   to_vector(scale),
-                  to_rows(tilts, scale.size()),
+                  to_rows(linear_terms, scale.size()),
                   {to_vector(group_start), to_vector(lasso_weight), to_vector(ridge_weight)}};
   require(!blocks.empty() && all_finite_from(problem.scale, 1e-300),
           "need a block, and positive scales");
@@ -62,7 +62,7 @@ Problem make_problem(const std::vector<BlockArguments>& blocks, const Array<doub
 
 std::vector<Point> to_points(const Problem& problem, const Array<double>& array) {
   std::vector<Point> points;
-  for (const Doubles& row : to_rows(array, 2 + length(problem.tilts))) {
+  for (const Doubles& row : to_rows(array, 2 + length(problem.linear_terms))) {
     require(all_finite_from(row, 0), "a point's values must be finite and not negative");
     points.push_back({row[0], row[1], Doubles(row.begin() + 2, row.end())});
     require(points.back().penalised() == points.front().penalised(), "penalise all points or none");
@@ -91,15 +91,16 @@ py::tuple solve(const Problem& problem, const Array<double>& point_array, double
   return py::make_tuple(coef[py::slice(0, length(result.solutions), 1)], solutions, result.stopped);
 }
 
-double largest_lasso_of(const Problem& problem, const Array<double>& tilt_weights, int threads) {
-  const Doubles weights = to_vector(tilt_weights);
-  require(weights.size() == problem.tilts.size(), "need a weight for each tilt");
+double largest_lasso_of(const Problem& problem, const Array<double>& linear_weights, int threads) {
+  const Doubles weights = to_vector(linear_weights);
+  require(weights.size() == problem.linear_terms.size(), "need a weight for each linear term");
   return without_gil(threads,
                      [&](Runtime& runtime) { return largest_lasso(problem, weights, runtime); });
 }
 
 py::list other_optima_of(const Problem& problem, double tolerance, int threads) {
-  require(tolerance > 0 && problem.tilts.empty(), "need a positive tolerance, and no linear terms");
+  require(tolerance > 0 && problem.linear_terms.empty(),
+          "need a positive tolerance, and no linear terms");
   const auto optima = without_gil(threads, [&](Runtime& runtime) {
     return other_optima(problem, Point(), tolerance, runtime);
   });

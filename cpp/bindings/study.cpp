@@ -107,28 +107,28 @@ py::array_t<double> summaries(const Study& study, double ColumnSummary::* field)
 
 py::array_t<double> times_curvature(const Study& study, const Array<double>& coef,
                                     const Array<double>& values,
-                                    const std::optional<Array<double>>& mass) {
+                                    const std::optional<Array<double>>& events) {
   const double* beta = vector_of(coef, study.matrix().columns());
   const Index count = vectors_of(values, study.rows());
   py::array_t<double> result = to_array(values.data(), {count, study.rows()});
   double* out = result.mutable_data();
-  const CoxLikelihood* cohort = study.cohort();
-  require(!mass || (cohort && mass->size() == length(cohort->graph().denominators)),
-          "mass needs an entry for each denominator of a cohort");
-  const Doubles masses = mass ? to_vector(*mass) : Doubles();
+  const CoxLikelihood* cox = study.cox();
+  require(!events || (cox && events->size() == length(cox->graph().denominators)),
+          "need events for each denominator of a cohort");
+  const Doubles given = events ? to_vector(*events) : Doubles();
   without_gil(1, [&](Runtime& runtime) {
     const Doubles lp = ordered_linear(study, beta, runtime);
     apply_curvature(study,
-                    mass ? *cohort->reweighted_curvature(lp.data(), masses)
-                         : *study.likelihood().curvature(lp.data(), runtime),
+                    events ? *cox->reweighted_curvature(lp.data(), given)
+                           : *study.likelihood().curvature(lp.data(), runtime),
                     out, count, runtime);
   });
   return result;
 }
 
 py::tuple risk_sets(const Study& study, const Array<double>& linear, const Array<double>& values) {
-  require(study.cohort(), "only a cohort has risk sets");
-  const RiskGraph& graph = study.cohort()->graph();
+  require(study.cox(), "only a cohort has risk sets");
+  const RiskGraph& graph = study.cox()->graph();
   const Index count = vectors_of(values, study.rows());
   const double* given = vector_of(linear, study.rows());
   Doubles lp;
@@ -139,11 +139,11 @@ py::tuple risk_sets(const Study& study, const Array<double>& linear, const Array
   py::array_t<double> means({count, length(event_rows)});
   double* out = means.mutable_data();
   const Doubles log_totals = without_gil(1, [&](Runtime& runtime) {
-    const RiskShares shares(graph, lp.data(), study.cohort()->masses());
+    const RiskShares shares(graph, lp.data(), study.cox()->weighted_events());
     risk_set_means(study, shares, values.data(), count, out, runtime);
     return shares.log_totals();
   });
-  return py::make_tuple(to_array(event_rows), to_array(study.cohort()->masses()),
+  return py::make_tuple(to_array(event_rows), to_array(study.cox()->weighted_events()),
                         to_array(log_totals), means);
 }
 
@@ -199,10 +199,11 @@ void bind_study(py::module_& module) {
              return without_gil(
                  1, [&](Runtime& runtime) { return with_firth_penalty(s, list, runtime); });
            })
-      .def("weighted_events", [](const Study& s) { return s.mass(); })
+      .def("weighted_events", [](const Study& s) { return s.weighted_events(); })
       .def("contrasts", [](const Study& s) { return s.contrasts(); })
       .def("variances", [](const Study& s) { return summaries(s, &ColumnSummary::variance); })
-      .def("largest_values", [](const Study& s) { return summaries(s, &ColumnSummary::reach); })
+      .def("largest_values",
+           [](const Study& s) { return summaries(s, &ColumnSummary::largest_value); })
       .def("columns", &columns_of)
       .def("losses",
            [](const Study& s, Coef c, int t) { return evaluated(s, c, &Evaluation::loss, 1, t); })

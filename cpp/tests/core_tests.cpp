@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "klncc/inference/concordance.hpp"
+#include "klncc/inference/firth.hpp"
 #include "klncc/inference/queries.hpp"
 #include "klncc/sampling/incidence_density.hpp"
 #include "klncc/solver/information.hpp"
@@ -107,7 +108,7 @@ void four_pairs() {
 // An external β of 0 expects two exposed cases, not three, so at η = 1 the score is 2.5 − 4p.
 void borrowing() {
   Problem problem = problem_of(pairs(3, 1).dense());
-  problem.tilts = {{2 - 3}};
+  problem.linear_terms = {{2 - 3}};
   expect_near("borrowing", solve(problem, {{0, 0, {0.5}}})[0], std::log(2.5 / 1.5));
 }
 
@@ -134,6 +135,18 @@ void separation() {
   expect("separation", solution.status == Status::kSeparated && solution.diverging == Indices{0});
 }
 
+// Firth's penalty adds half a pair to each kind. An outlying case makes a lower maximum near zero,
+// and adds nothing at the higher one.
+void firth() {
+  const auto firth_fit = [](const Table& table) {
+    return fit(with_firth_penalty(table.dense(), {0}, runtime));
+  };
+  expect_near("Firth's estimate under separation", firth_fit(pairs(3, 0)), std::log(3.5 / 0.5));
+  Table table = pairs(19, 2);
+  table.x[0] = 200;
+  expect_near("Firth's estimate with an outlier", firth_fit(table), std::log(18.5 / 2.5));
+}
+
 // With r = e^β, the likelihood is r/(r² + 6r + 3) exactly, r/((2r + 3)(1.5r + 2.5)) by Efron's
 // rule, and r/(2r + 3)² by Breslow's.
 void several_cases() {
@@ -156,7 +169,7 @@ void cohort() {
 
 // Two controls are wanted, so everyone at risk is drawn, whatever the seed.
 void risk_set_sample() {
-  const sampling::Cohort rows{{1, 2, 3}, {}, {1, 1, 0}, {0, 0, 0}, {}};
+  const sampling::FollowUp rows{{1, 2, 3}, {}, {1, 1, 0}, {0, 0, 0}, {}};
   const sampling::Sample sample = sampling::sample_incidence_density(rows, {2, 2, 1}, runtime);
   expect("sampling", sample.rows == Indices{0, 1, 2, 1, 2} && sample.sizes == Indices{3, 2});
 }
@@ -166,8 +179,8 @@ void risk_set_sample() {
 
 int main() {
   using namespace klncc;
-  for (auto test :
-       {four_pairs, borrowing, lasso_path, separation, several_cases, cohort, risk_set_sample}) {
+  for (auto test : {four_pairs, borrowing, lasso_path, separation, firth, several_cases, cohort,
+                    risk_set_sample}) {
     test();
   }
   return failures > 0;

@@ -56,7 +56,7 @@ BAD_CALLS = {
     "column": lambda: STUDY.columns([-1], [0]),
     "row": lambda: STUDY.columns([0], [4]),
     "coef width": lambda: STUDY.losses(np.zeros((1, 3)), 1),
-    "mass on sets": lambda: STUDY.times_curvature([0, 0], X.T, [1.0]),
+    "events on sets": lambda: STUDY.times_curvature([0, 0], X.T, [1.0]),
     "risk sets of sets": lambda: STUDY.risk_sets(np.zeros(4), X.T),
     "no blocks": lambda: problem(blocks=[]),
     "block column": lambda: problem(blocks=[(STUDY, 1.0, [0, 2])]),

@@ -15,6 +15,9 @@ namespace klncc {
 constexpr int kLanes = 16;
 using LaneMask = std::bitset<kLanes>;
 
+// Every lane divides, wanted or not. This keeps a divisor from being zero.
+constexpr double kLeastDivisor = 1e-300;
+
 // One quantity, with its value in every lane. It asks for no alignment of its own, because GCC
 // does not always give that to temporaries.
 struct Lane {

@@ -6,11 +6,11 @@
 namespace klncc {
 
 // Another thread, with a runtime that stops when its owner's work is abandoned.
-struct Runtime::Assistant {
+struct Runtime::WorkerWithRuntime {
   Runtime runtime;
   Worker worker;
 
-  explicit Assistant(const Runtime& owner)
+  explicit WorkerWithRuntime(const Runtime& owner)
       : runtime(owner.lapack_, 1, [&owner] {
           if (owner.abandoned_) throw std::exception();
         }) {}
@@ -53,23 +53,24 @@ void Runtime::run_parts(Index begin, Index end, int parts, const Task& task) {
     for (Index k; (k = next++) < pieces;)
       task(begin + count * k / pieces, begin + count * (k + 1) / pieces, own);
   };
-  while (length(assistants_) < parts - 1) assistants_.push_back(std::make_unique<Assistant>(*this));
+  while (length(workers_) < parts - 1)
+    workers_.push_back(std::make_unique<WorkerWithRuntime>(*this));
   const int threads = std::exchange(threads_, 1);
   std::exception_ptr failure;
   try {
     for (int k = 0; k < parts - 1; ++k)
-      assistants_[k]->worker.start([&run, own = &assistants_[k]->runtime] { run(*own); });
+      workers_[k]->worker.start([&run, own = &workers_[k]->runtime] { run(*own); });
     run(*this);
-    for (const auto& assistant : assistants_) {
-      while (!assistant->worker.finished_soon()) poll();
+    for (const auto& other : workers_) {
+      while (!other->worker.finished_soon()) poll();
     }
   } catch (...) {
     failure = std::current_exception();
     abandoned_ = true;
   }
-  for (const auto& assistant : assistants_) {
-    while (!assistant->worker.finished_soon()) continue;
-    if (auto thrown = assistant->worker.take_failure(); !failure) failure = thrown;
+  for (const auto& other : workers_) {
+    while (!other->worker.finished_soon()) continue;
+    if (auto thrown = other->worker.take_failure(); !failure) failure = thrown;
   }
   threads_ = threads, abandoned_ = false;
   if (failure) std::rethrow_exception(failure);

@@ -1,4 +1,4 @@
-// What a computation borrows from its host: LAPACK, threads and a way to be interrupted.
+// What a computation takes from its host: LAPACK, threads and a way to be interrupted.
 #pragma once
 
 #include <chrono>
@@ -38,30 +38,30 @@ class Runtime {
  private:
   template <class T>
   friend class Scratch;
-  struct Assistant;
+  struct WorkerWithRuntime;
   void run_parts(Index begin, Index end, int parts, const Task& task);
 
   Lapack lapack_;
   int threads_;
   std::function<void()> check_interrupt_;
   std::chrono::steady_clock::time_point last_poll_;
-  std::vector<Buffer<char>> scratch_;  // a stack, of which the first `lent_` are in use
-  std::size_t lent_ = 0;
+  std::vector<Buffer<char>> scratch_;  // a stack, of which the first `in_use_` are in use
+  std::size_t in_use_ = 0;
   std::atomic<bool> abandoned_{false};
-  std::vector<std::unique_ptr<Assistant>> assistants_;  // started when first needed
+  std::vector<std::unique_ptr<WorkerWithRuntime>> workers_;  // started when first needed
 };
 
-// Uninitialised working memory, lent by a runtime so that an iteration touches no new pages.
+// Uninitialised working memory, kept by a runtime so that an iteration touches no new pages.
 template <class T>
 class Scratch {
  public:
   Scratch(Runtime& runtime, Index size) : runtime_(runtime) {
-    if (runtime.lent_ == runtime.scratch_.size()) runtime.scratch_.emplace_back();
-    data_ = reinterpret_cast<T*>(runtime.scratch_[runtime.lent_].reserve(size * sizeof(T)));
-    ++runtime.lent_;
+    if (runtime.in_use_ == runtime.scratch_.size()) runtime.scratch_.emplace_back();
+    data_ = reinterpret_cast<T*>(runtime.scratch_[runtime.in_use_].reserve(size * sizeof(T)));
+    ++runtime.in_use_;
   }
   Scratch(const Scratch&) = delete;
-  ~Scratch() { --runtime_.lent_; }
+  ~Scratch() { --runtime_.in_use_; }
 
   T* data() const { return data_; }
 

@@ -9,6 +9,9 @@
 namespace klncc {
 namespace {
 
+// The share of a column's typical information that the earlier columns leave unexplained.
+constexpr double kNearlyCollinear = 1e-3;
+
 // A change of basis adds only a constant to the penalty. Nearly collinear columns would leave its
 // gradient too few digits, so they are swapped for uncorrelated ones that span the same space.
 void improve_basis(Study& study, Indices& columns, Runtime& runtime) {
@@ -18,7 +21,7 @@ void improve_basis(Study& study, Indices& columns, Runtime& runtime) {
   const Cholesky& cholesky = flat.cholesky();
   const auto collinear = [&](Index k) {
     const double typical = study.row_curvature() * study.matrix().summaries()[columns[k]].squares;
-    return cholesky.pivot(k) * cholesky.pivot(k) < 1e-3 * typical;
+    return cholesky.pivot(k) * cholesky.pivot(k) < kNearlyCollinear * typical;
   };
   const Indices places = all_of(size);
   if (std::none_of(places.begin(), places.end(), collinear)) return;

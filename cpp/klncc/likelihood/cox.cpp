@@ -7,10 +7,10 @@
 
 namespace klncc {
 
-RiskShares::RiskShares(const RiskGraph& graph, const double* lp, const Doubles& mass)
+RiskShares::RiskShares(const RiskGraph& graph, const double* lp, const Doubles& events)
     : graph_(graph),
       shares_{Doubles(graph.uses.value.size()), Doubles(graph.links.size())},
-      node_mass_(graph.by_node(mass)) {
+      node_events_(graph.by_node(events)) {
   const auto for_each_use = [&](auto visit) {
     for (Index i = 0; i < graph.rows(); ++i) {
       for (Index e = graph.uses.start[i]; e < graph.uses.start[i + 1]; ++e)
@@ -42,7 +42,7 @@ RiskShares::RiskShares(const RiskGraph& graph, const double* lp, const Doubles& 
   log_totals_.reserve(graph.denominators.size());
   for (const Denominator& term : graph.denominators)
     log_totals_.push_back(total[term.node] + top[term.node]);
-  flow_ = std::move(total = node_mass_);
+  flow_ = std::move(total = node_events_);
   expected_.resize(graph.rows());
   KLNCC_DISPATCH(distribute)(graph, shares_, flow_.data(), expected_.data());
 }
@@ -60,7 +60,7 @@ void RiskShares::gather(RowValues values, double* nodes) const {
 
 void RiskShares::couple(double* nodes, int lanes) const {
   with_width(lanes, [&](auto width) {
-    KLNCC_DISPATCH(weigh_means<width.value>)(graph_, shares_, node_mass_.data(), nodes);
+    KLNCC_DISPATCH(weigh_means<width.value>)(graph_, shares_, node_events_.data(), nodes);
   });
 }
 
@@ -86,7 +86,7 @@ void RiskShares::differentiate(RowValues values, Runtime& runtime) const {
   const Scratch<double> nodes(runtime, 3 * graph_.nodes * values.width);
   std::fill_n(nodes.data(), 3 * graph_.nodes * values.width, 0.0);
   with_width(values.width, [&](auto width) {
-    KLNCC_DISPATCH(third_cumulants<width.value>)(graph_, shares_, node_mass_.data(), flow_.data(),
+    KLNCC_DISPATCH(third_cumulants<width.value>)(graph_, shares_, node_events_.data(), flow_.data(),
                                                  nodes.data(), values);
   });
 }
@@ -103,14 +103,14 @@ void RiskShares::means(RowValues values, double* out, Runtime& runtime) const {
   }
 }
 
-CoxLikelihood::CoxLikelihood(const Cohort& cohort)
-    : graph_(cohort),
-      stratum_start_(cohort.start),
-      node_mass_(graph_.by_node(masses())),
-      observed_(cohort.start.back()) {
-  for (Index s = 0; s < length(cohort.weight); ++s) {
-    for (Index i = cohort.start[s]; i < cohort.start[s + 1]; ++i) {
-      observed_[i] = cohort.is_event[i] * cohort.row_weight[i] * cohort.weight[s];
+CoxLikelihood::CoxLikelihood(const Strata& strata)
+    : graph_(strata),
+      stratum_start_(strata.start),
+      node_events_(graph_.by_node(weighted_events())),
+      observed_(strata.start.back()) {
+  for (Index s = 0; s < length(strata.weight); ++s) {
+    for (Index i = strata.start[s]; i < strata.start[s + 1]; ++i) {
+      observed_[i] = strata.is_event[i] * strata.row_weight[i] * strata.weight[s];
     }
   }
 }
@@ -121,7 +121,7 @@ Lane CoxLikelihood::evaluate(RowValues lp, Runtime& runtime) const {
     // One shift for a whole stratum serves unless it would make some risks underflow.
     const double spread = KLNCC_DISPATCH(shift_strata<width.value>)(stratum_start_, lp.data);
     if (spread > 500) return evaluate_by_shares(lp, runtime);
-    return KLNCC_DISPATCH(evaluate_shifted<width.value>)(graph_, node_mass_.data(),
+    return KLNCC_DISPATCH(evaluate_shifted<width.value>)(graph_, node_events_.data(),
                                                          observed_.data(), lp.data, nodes.data());
   });
 }
@@ -131,9 +131,9 @@ Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
   Doubles single(lp.rows);
   for (int lane = 0; lane < lp.width; ++lane) {
     for (Index i = 0; i < lp.rows; ++i) single[i] = lp[i][lane];
-    const RiskShares shares(graph_, single.data(), masses());
+    const RiskShares shares(graph_, single.data(), weighted_events());
     for (Index t = 0; t < length(graph_.denominators); ++t) {
-      loss[lane] += graph_.denominators[t].mass * shares.log_totals()[t];
+      loss[lane] += graph_.denominators[t].weighted_events * shares.log_totals()[t];
     }
     for (Index i = 0; i < lp.rows; ++i) {
       loss[lane] -= observed_[i] * single[i];
@@ -145,19 +145,19 @@ Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
 }
 
 std::unique_ptr<Curvature> CoxLikelihood::curvature(const double* lp, Runtime&) const {
-  return reweighted_curvature(lp, masses());
+  return reweighted_curvature(lp, weighted_events());
 }
 
 std::unique_ptr<Curvature> CoxLikelihood::reweighted_curvature(const double* lp,
-                                                               const Doubles& mass) const {
-  return std::make_unique<RiskShares>(graph_, lp, mass);
+                                                               const Doubles& events) const {
+  return std::make_unique<RiskShares>(graph_, lp, events);
 }
 
-Doubles CoxLikelihood::masses() const {
-  Doubles mass;
-  mass.reserve(graph_.denominators.size());
-  for (const Denominator& term : graph_.denominators) mass.push_back(term.mass);
-  return mass;
+Doubles CoxLikelihood::weighted_events() const {
+  Doubles events;
+  events.reserve(graph_.denominators.size());
+  for (const Denominator& term : graph_.denominators) events.push_back(term.weighted_events);
+  return events;
 }
 
 }  // namespace klncc

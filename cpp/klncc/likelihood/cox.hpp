@@ -7,20 +7,20 @@ namespace klncc {
 
 // The risk graph at one linear predictor, with each edge weighted by its share of its node's total.
 // Shares lie in [0, 1] whatever the range of lp. It refers to the graph that it was made from.
-class RiskShares : public Curvature {
+class RiskShares final : public Curvature, public CurvatureSteps {
  public:
-  // `mass` replaces the denominators' own. ∇²A is linear in it, so it may be negative.
-  RiskShares(const RiskGraph& graph, const double* lp, const Doubles& mass);
+  // `events` has a weight for each denominator, and replaces its own. ∇²A is linear in them, so
+  // they may be negative.
+  RiskShares(const RiskGraph& graph, const double* lp, const Doubles& events);
 
   void apply(RowValues values, Runtime& runtime) const override;
   void differentiate(RowValues values, Runtime& runtime) const override;
+  const CurvatureSteps* steps() const override { return this; }
 
-  // apply() in three steps, for rows that come a run at a time: gather every run into `nodes`,
-  // which start at zero; couple them; and finish each run.
-  Index nodes() const { return graph_.nodes; }
-  void gather(RowValues values, double* nodes) const;
-  void couple(double* nodes, int lanes) const;
-  void finish(RowValues values, const double* nodes) const;
+  Index nodes() const override { return graph_.nodes; }
+  void gather(RowValues values, double* nodes) const override;
+  void couple(double* nodes, int lanes) const override;
+  void finish(RowValues values, const double* nodes) const override;
 
   // The risk-weighted mean of `values` in each denominator, as denominators × width.
   void means(RowValues values, double* out, Runtime& runtime) const;
@@ -33,28 +33,28 @@ class RiskShares : public Curvature {
 
   const RiskGraph& graph_;
   EdgeWeights shares_;
-  Doubles node_mass_, expected_, log_totals_;
-  Doubles flow_;  // the mass that passes through each node
+  Doubles node_events_, expected_, log_totals_;
+  Doubles flow_;  // the weighted events that pass through each node
 };
 
-// Cox's partial likelihood: A = Σ mass · log(Σ weight · exp(lp) over the risk set).
+// Cox's partial likelihood: A = Σ events · log(Σ weight · exp(lp) over the risk set).
 class CoxLikelihood : public Likelihood {
  public:
-  explicit CoxLikelihood(const Cohort& cohort);
+  explicit CoxLikelihood(const Strata& strata);
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override;
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override;
-  std::unique_ptr<Curvature> reweighted_curvature(const double* lp, const Doubles& mass) const;
+  std::unique_ptr<Curvature> reweighted_curvature(const double* lp, const Doubles& events) const;
 
   const RiskGraph& graph() const { return graph_; }
-  Doubles masses() const;
+  Doubles weighted_events() const;
 
  private:
   Lane evaluate_by_shares(RowValues lp, Runtime& runtime) const;
 
   RiskGraph graph_;
   Indices stratum_start_;
-  Doubles node_mass_;
+  Doubles node_events_;
   Doubles observed_;  // ξ, with its weights
 };
 

@@ -33,8 +33,8 @@ void descend(const RiskGraph& graph, const EdgeWeights& weights, double* nodes) 
 
 // Replaces each of `rows` by finish(its number, its lanes, what reaches it from the nodes).
 template <int W, class Finish>
-KLNCC_INLINE void reach_rows(const RiskGraph& graph, const EdgeWeights& weights,
-                             const double* nodes, RowValues rows, Finish finish) {
+KLNCC_INLINE void finish_rows(const RiskGraph& graph, const EdgeWeights& weights,
+                              const double* nodes, RowValues rows, Finish finish) {
   using Row = Pack<double, W>;
   const Index *start = graph.uses.start.data() + rows.first, *node = graph.uses.value.data();
   const double* weight = weights.uses.data();
@@ -66,8 +66,8 @@ struct ValueTimesExpectedLessMeans {
 
 struct WhatArrives {
   template <class Row>
-  KLNCC_INLINE Row operator()(Index, const Row&, const Row& mass) const {
-    return mass;
+  KLNCC_INLINE Row operator()(Index, const Row&, const Row& arrived) const {
+    return arrived;
   }
 };
 
@@ -78,18 +78,16 @@ double shift_strata(const Indices& start, double* lp) {
   Row spread = 0;
   for (Index s = 0; s + 1 < length(start); ++s) {
     const Index begin = start[s], end = start[s + 1];
-    Row top = Row::load(lp + begin * W), bottom = top;
-    for (Index i = begin + 1; i < end; ++i)
-      top = max(top, Row::load(lp + i * W)), bottom = min(bottom, Row::load(lp + i * W));
+    const auto [top, bottom] = Extremes<W>(lp + begin * W, end - begin);
     for (Index i = begin; i < end; ++i) (Row::load(lp + i * W) - top).store(lp + i * W);
     spread = max(spread, top - bottom);
   }
   return spread.largest();
 }
 
-// A row's expected events are its risk times the sum of mass / total over its risk sets.
+// A row's expected events are its risk times the sum of events / total over its risk sets.
 template <int W>
-Lane evaluate_shifted(const RiskGraph& graph, const double* node_mass, const double* observed,
+Lane evaluate_shifted(const RiskGraph& graph, const double* node_events, const double* observed,
                       double* lp, double* nodes) {
   using Row = Pack<double, W>;
   constexpr Index kBatch = 2048 / W;  // rows or nodes that stay in cache between two passes
@@ -109,44 +107,44 @@ Lane evaluate_shifted(const RiskGraph& graph, const double* node_mass, const dou
     std::copy(nodes + first * W, nodes + last * W, logs);
     take_logarithms(logs, (last - first) * W);
     for (Index k = first; k < last; ++k) {
-      loss += Row::load(logs + (k - first) * W) * node_mass[k];
-      (Row(node_mass[k]) / Row::load(nodes + k * W)).store(nodes + k * W);
+      loss += Row::load(logs + (k - first) * W) * node_events[k];
+      (Row(node_events[k]) / Row::load(nodes + k * W)).store(nodes + k * W);
     }
   }
   descend<W>(graph, graph.weights, nodes);
-  reach_rows<W>(graph, graph.weights, nodes, rows, RiskTimesHazardLessObserved{observed});
+  finish_rows<W>(graph, graph.weights, nodes, rows, RiskTimesHazardLessObserved{observed});
   return loss.to_lane();
 }
 
-// v_i ← Σ mass · P(i | risk set) · (v_i − the risk set's mean of v). This turns the sums of the
+// v_i ← Σ events · P(i | risk set) · (v_i − the risk set's mean of v). This turns the sums of the
 // rows into each node's part of the means' term, and the next finishes some rows.
 template <int W>
-void weigh_means(const RiskGraph& graph, const EdgeWeights& shares, const double* node_mass,
+void weigh_means(const RiskGraph& graph, const EdgeWeights& shares, const double* node_events,
                  double* nodes) {
   climb<W>(graph, shares, nodes);
   for (Index k = 0, count = graph.nodes; k < count; ++k)
-    (Pack<double, W>::load(nodes + k * W) * node_mass[k]).store(nodes + k * W);
+    (Pack<double, W>::load(nodes + k * W) * node_events[k]).store(nodes + k * W);
   descend<W>(graph, shares, nodes);
 }
 
 template <int W>
 void covary(const RiskGraph& graph, const EdgeWeights& shares, const double* expected,
             const double* nodes, RowValues rows) {
-  reach_rows<W>(graph, shares, nodes, rows, ValueTimesExpectedLessMeans{expected});
+  finish_rows<W>(graph, shares, nodes, rows, ValueTimesExpectedLessMeans{expected});
 }
 
-// Shares out each node's mass among its rows.
-void distribute(const RiskGraph& graph, const EdgeWeights& shares, double* node_mass,
+// Shares out each node's events among its rows.
+void distribute(const RiskGraph& graph, const EdgeWeights& shares, double* node_events,
                 double* rows) {
-  descend<1>(graph, shares, node_mass);
-  reach_rows<1>(graph, shares, node_mass, {rows, graph.rows(), 1}, WhatArrives{});
+  descend<1>(graph, shares, node_events);
+  finish_rows<1>(graph, shares, node_events, {rows, graph.rows(), 1}, WhatArrives{});
 }
 
-// v_i ← Σ mass · P(i | risk set) · ((v_i − the risk set's mean)² − its variance). Moments are taken
-// about each node's own mean, so that an outlier costs no digits. `flow` is the mass that passes
-// through each node. `nodes` has room for three arrays, and starts at zero.
+// v_i ← Σ events · P(i | risk set) · ((v_i − the risk set's mean)² − its variance). Moments are
+// taken about each node's own mean, so that an outlier costs no digits. `flow` holds the events
+// that pass through each node. `nodes` has room for three arrays, and starts at zero.
 template <int W>
-void third_cumulants(const RiskGraph& graph, const EdgeWeights& shares, const double* node_mass,
+void third_cumulants(const RiskGraph& graph, const EdgeWeights& shares, const double* node_events,
                      const double* flow, double* nodes, RowValues rows) {
   using Row = Pack<double, W>;
   double *mean = nodes, *first = mean + graph.nodes * W, *second = first + graph.nodes * W;
@@ -167,10 +165,10 @@ void third_cumulants(const RiskGraph& graph, const EdgeWeights& shares, const do
     (Row::load(second + to) + (Row::load(second + from) + gap * gap) * shares.links[e])
         .store(second + to);
   }
-  // On the way down, with g = a node's mean less a risk set's, they hold the sums of mass · g and
-  // of mass · (g² − variance) over the risk sets that the node is part of.
+  // On the way down, with g = a node's mean less a risk set's, they hold the sums of events · g and
+  // of events · (g² − variance) over the risk sets that the node is part of.
   for (Index k = 0; k < graph.nodes; ++k)
-    (Row::load(second + k * W) * -node_mass[k]).store(second + k * W);
+    (Row::load(second + k * W) * -node_events[k]).store(second + k * W);
   for (Index e = length(graph.links) - 1; e >= 0; --e) {
     const Index from = graph.links[e].from * W, to = graph.links[e].to * W;
     const Row gap = Row::load(mean + from) - Row::load(mean + to), above = Row::load(first + to);

@@ -10,11 +10,7 @@ constexpr double kTiny = 1e-120;
 template <int W>
 Lane centre(const SetView& set, double* centred) {
   using Row = Pack<double, W>;
-  Row top = Row::load(set.values), bottom = top;
-  for (Index i = 1; i < set.rows; ++i) {
-    const Row lp = Row::load(set.values + i * set.stride);
-    top = max(top, lp), bottom = min(bottom, lp);
-  }
+  auto [top, bottom] = Extremes<W>(set.values, set.rows, set.stride);
   if ((top - bottom).largest() > kCertain) {
     double pivots[W];
     Doubles sorted(set.rows);

@@ -6,6 +6,20 @@
 
 namespace klncc {
 
+// Curvature::apply() in three steps, for a curvature that ties all the rows together through a few
+// sums, so that the rows can come a run at a time. Gather every run into `nodes`, which has lanes
+// for nodes() sums and starts at zero; couple them; and finish each run.
+class CurvatureSteps {
+ public:
+  virtual Index nodes() const = 0;
+  virtual void gather(RowValues values, double* nodes) const = 0;
+  virtual void couple(double* nodes, int lanes) const = 0;
+  virtual void finish(RowValues values, const double* nodes) const = 0;
+
+ protected:
+  ~CurvatureSteps() = default;
+};
+
 // ∇²A at one linear predictor, as an operator. It refers to the likelihood that made it.
 class Curvature {
  public:
@@ -14,6 +28,8 @@ class Curvature {
   virtual void apply(RowValues values, Runtime& runtime) const = 0;
   // Replaces each lane v by ∇³A[v, v], which is the gradient of v'∇²A v in lp.
   virtual void differentiate(RowValues values, Runtime& runtime) const = 0;
+  // Null if it has no such form.
+  virtual const CurvatureSteps* steps() const { return nullptr; }
 };
 
 class Likelihood {
@@ -48,7 +64,7 @@ std::shared_ptr<Likelihood> single_case_likelihood(MatchedSets sets);
 // polynomial.
 std::shared_ptr<Likelihood> exact_likelihood(MatchedSets sets);
 
-// ½ Σ lp². With an offset of −Rβ̃, the rows of R pull the coefficients towards β̃.
+// ½ Σ lp². With an offset of −Rβ̃, the rows of R give a quadratic prior centred on β̃.
 std::shared_ptr<Likelihood> gaussian_likelihood();
 
 // Likelihoods of consecutive ranges of rows. Rows with a null likelihood carry no information. The

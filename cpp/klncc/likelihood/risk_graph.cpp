@@ -24,25 +24,25 @@ void group_by_key(const Pairs& pairs, Index keys, Lists& grouped) {
 // Adds one stratum at a time. Times are indices into the stratum's distinct event times.
 class Builder {
  public:
-  Builder(const Cohort& cohort, RiskGraph& graph) : cohort_(cohort), graph_(graph) {}
+  Builder(const Strata& strata, RiskGraph& graph) : strata_(strata), graph_(graph) {}
 
   void build() {
-    const Index rows = cohort_.start.back(),
-                events = std::count(cohort_.is_event.begin(), cohort_.is_event.end(), 1);
+    const Index rows = strata_.start.back(),
+                events = std::count(strata_.is_event.begin(), strata_.is_event.end(), 1);
     uses_.reserve(rows), graph_.denominators.reserve(events);
     graph_.links.reserve(events), graph_.weights.links.reserve(events);
-    for (Index stratum = 0; stratum < length(cohort_.weight); ++stratum) add_stratum(stratum);
+    for (Index stratum = 0; stratum < length(strata_.weight); ++stratum) add_stratum(stratum);
     group_by_key(uses_, rows, graph_.uses);
     graph_.weights.uses.resize(uses_.size());
     for (Index i = 0; i < rows; ++i) {
       for (Index e = graph_.uses.start[i]; e < graph_.uses.start[i + 1]; ++e)
-        graph_.weights.uses[e] = cohort_.row_weight[i];
+        graph_.weights.uses[e] = strata_.row_weight[i];
     }
   }
 
  private:
   void add_stratum(Index stratum) {
-    const Index begin = cohort_.start[stratum], end = cohort_.start[stratum + 1];
+    const Index begin = strata_.start[stratum], end = strata_.start[stratum + 1];
     find_events(begin, end);
     place_rows(begin, end);
     parts_.clear();
@@ -53,7 +53,7 @@ class Builder {
       add_chains(late_[level], Index{1} << std::max<Index>(level - 1, 0), true);
     }
     group_by_key(parts_, length(times_), grouped_);
-    for (Index t = 0; t < length(times_); ++t) add_denominators(t, cohort_.weight[stratum]);
+    for (Index t = 0; t < length(times_); ++t) add_denominators(t, strata_.weight[stratum]);
   }
 
   void find_events(Index begin, Index end) {
@@ -61,9 +61,9 @@ class Builder {
     events_.start.clear();
     events_.value.clear();
     for (Index row = begin; row < end; ++row) {
-      if (!cohort_.is_event[row]) continue;
-      if (times_.empty() || times_.back() != cohort_.time[row]) {
-        times_.push_back(cohort_.time[row]);
+      if (!strata_.is_event[row]) continue;
+      if (times_.empty() || times_.back() != strata_.time[row]) {
+        times_.push_back(strata_.time[row]);
         events_.start.push_back(length(events_.value));
       }
       events_.value.push_back(row);
@@ -73,7 +73,7 @@ class Builder {
 
   // Under Efron's rule, tied events are summed apart from the rest of their risk set.
   bool events_apart(Index t) const {
-    return cohort_.efron && events_.start[t + 1] - events_.start[t] > 1;
+    return strata_.efron && events_.start[t + 1] - events_.start[t] > 1;
   }
 
   void place_rows(Index begin, Index end) {
@@ -82,12 +82,12 @@ class Builder {
     for (Pairs& level : late_) level.clear();
     Index passed = 0;
     for (Index row = begin; row < end; ++row) {
-      while (passed < length(times_) && times_[passed] <= cohort_.time[row]) ++passed;
-      const Index last = passed - 1 - (cohort_.is_event[row] && events_apart(passed - 1));
+      while (passed < length(times_) && times_[passed] <= strata_.time[row]) ++passed;
+      const Index last = passed - 1 - (strata_.is_event[row] && events_apart(passed - 1));
       const Index first =
-          cohort_.entry.empty()
+          strata_.entry.empty()
               ? 0
-              : std::upper_bound(times_.begin(), times_.end(), cohort_.entry[row]) - times_.begin();
+              : std::upper_bound(times_.begin(), times_.end(), strata_.entry[row]) - times_.begin();
       if (first > last) continue;
       if (first == 0) {
         from_start_.push_back({last, row});
@@ -131,15 +131,16 @@ class Builder {
       for (Index k = 0; k < parts; ++k) add_link(part[k], 1);
       at_risk = close_node();
     }
-    double mass = 0;
-    for (Index k = 0; k < events; ++k) mass += cohort_.row_weight[event[k]] * stratum_weight;
-    if (!events_apart(t)) return graph_.denominators.push_back({at_risk, mass, *event});
+    double weighted_events = 0;
+    for (Index k = 0; k < events; ++k)
+      weighted_events += strata_.row_weight[event[k]] * stratum_weight;
+    if (!events_apart(t)) return graph_.denominators.push_back({at_risk, weighted_events, *event});
     add_members(events_, t);
     const Index tied = close_node();
     for (Index k = 0; k < events; ++k) {
       if (at_risk != kNone) add_link(at_risk, 1);
       add_link(tied, static_cast<double>(events - k) / events);
-      graph_.denominators.push_back({close_node(), mass / events, event[k]});
+      graph_.denominators.push_back({close_node(), weighted_events / events, event[k]});
     }
   }
 
@@ -154,7 +155,7 @@ class Builder {
   }
   Index close_node() { return graph_.nodes++; }
 
-  const Cohort& cohort_;
+  const Strata& strata_;
   RiskGraph& graph_;
   Doubles times_;
   Lists events_, grouped_;
@@ -165,11 +166,11 @@ class Builder {
 
 }  // namespace
 
-RiskGraph::RiskGraph(const Cohort& cohort) { Builder(cohort, *this).build(); }
+RiskGraph::RiskGraph(const Strata& strata) { Builder(strata, *this).build(); }
 
-Doubles RiskGraph::by_node(const Doubles& mass) const {
+Doubles RiskGraph::by_node(const Doubles& weighted_events) const {
   Doubles sums(nodes);
-  for (Index t = 0; t < length(denominators); ++t) sums[denominators[t].node] += mass[t];
+  for (Index t = 0; t < length(denominators); ++t) sums[denominators[t].node] += weighted_events[t];
   return sums;
 }
 

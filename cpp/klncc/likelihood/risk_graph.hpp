@@ -12,7 +12,7 @@
 namespace klncc {
 
 // Strata in consecutive rows, each by ascending time. A row is at risk on (entry, time].
-struct Cohort {
+struct Strata {
   Indices start{0};  // one more entry than there are strata
   Doubles weight;    // by stratum: multiplies its terms
   std::vector<char> is_event;
@@ -34,10 +34,11 @@ struct EdgeWeights {
   Doubles uses, links;
 };
 
-// A term mass · log(total of node) of A. Efron's rule gives one for each of the tied events.
+// A term weighted_events · log(total of node) of A. Efron's rule gives one for each of the tied
+// events.
 struct Denominator {
   Index node;
-  double mass;
+  double weighted_events;
   Index event_row;  // a row whose event this term belongs to
 };
 
@@ -48,9 +49,9 @@ struct RiskGraph {
   EdgeWeights weights;
   std::vector<Denominator> denominators;  // by stratum, then by ascending time
 
-  explicit RiskGraph(const Cohort& cohort);
-  // Sums a mass for each denominator by node.
-  Doubles by_node(const Doubles& mass) const;
+  explicit RiskGraph(const Strata& strata);
+  // Sums the denominators' `events` by node.
+  Doubles by_node(const Doubles& events) const;
 
   Index rows() const { return length(uses.start) - 1; }
 };

@@ -40,7 +40,7 @@ struct Stored {
 
 // Running sums of 16 columns: weighted moments about the first row, and sums of the differences.
 struct StripSums {
-  Lane total, total_squares, reach, squares;
+  Lane total, total_squares, largest_value, squares;
   Lane anchor;  // of the group that the copy has reached
 };
 
@@ -55,25 +55,25 @@ namespace {
 
 // Columns in either precision.
 struct DenseSelection : Columns {
-  DenseColumns<float> single;
-  DenseColumns<double> exact;
+  DenseColumns<float> floats;
+  DenseColumns<double> doubles;
 
   explicit DenseSelection(const Indices& position)
-      : single{position, {}, {}}, exact{position, {}, {}} {}
+      : floats{position, {}, {}}, doubles{position, {}, {}} {}
 
   void multiply(const Lane* coef, RowValues out, Runtime& runtime) const override {
-    const bool any_single = !single.columns.empty();
-    if (any_single) dense_multiply(single, coef, out, false, runtime);
-    if (!any_single || !exact.columns.empty())
-      dense_multiply(exact, coef, out, any_single, runtime);
+    const bool any_floats = !floats.columns.empty();
+    if (any_floats) dense_multiply(floats, coef, out, false, runtime);
+    if (!any_floats || !doubles.columns.empty())
+      dense_multiply(doubles, coef, out, any_floats, runtime);
   }
   void correlate(RowValues values, Lane* sums, Runtime& runtime) const override {
-    dense_correlate(single, values, sums, runtime);
-    dense_correlate(exact, values, sums, runtime);
+    dense_correlate(floats, values, sums, runtime);
+    dense_correlate(doubles, values, sums, runtime);
   }
   double entries() const override {
-    return static_cast<double>(length(single.columns) + length(exact.columns)) *
-           length(exact.position);
+    return static_cast<double>(length(floats.columns) + length(doubles.columns)) *
+           length(doubles.position);
   }
 };
 
@@ -100,16 +100,16 @@ class DenseMatrix : public Matrix {
       const StripSums& strip = sums[j / kLanes];
       const int c = j % kLanes;
       const double mean = strip.total[c] / total;
-      summaries_[j] = {std::max(strip.total_squares[c] / total - mean * mean, 0.0), strip.reach[c],
-                       strip.squares[c], rows};
+      summaries_[j] = {std::max(strip.total_squares[c] / total - mean * mean, 0.0),
+                       strip.largest_value[c], strip.squares[c], rows};
     }
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
     auto chosen = std::make_unique<DenseSelection>(layout_.position);
-    chosen->exact.places = all_of(length(columns));
-    chosen->exact.columns.reserve(columns.size());
-    for (Index column : columns) chosen->exact.columns.push_back(differences(column));
+    chosen->doubles.places = all_of(length(columns));
+    chosen->doubles.columns.reserve(columns.size());
+    for (Index column : columns) chosen->doubles.columns.push_back(differences(column));
     return chosen;
   }
   bool divisible() const override { return true; }
@@ -141,34 +141,34 @@ class DenseMatrix : public Matrix {
 // one gives this under 2/7 of its own memory, and uses the other columns as they are.
 class SinglePrecisionMatrix : public Matrix {
  public:
-  explicit SinglePrecisionMatrix(const DenseMatrix& exact)
-      : exact_(exact), converted_(exact.columns()) {
-    const Layout& layout = exact.layout();
+  explicit SinglePrecisionMatrix(const DenseMatrix& original)
+      : original_(original), converted_(original.columns()) {
+    const Layout& layout = original.layout();
     const Index affordable =
-        std::max<Index>(2'500'000, layout.group_start.back() * (exact.columns() * 4 / 7 - 6));
-    room_ = std::min(exact.columns(), affordable / layout.stride);
+        std::max<Index>(2'500'000, layout.group_start.back() * (original.columns() * 4 / 7 - 6));
+    room_ = std::min(original.columns(), affordable / layout.stride);
     storage_.reserve(room_ * layout.stride);
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime& runtime) const override {
     convert(columns, runtime);
-    auto chosen = std::make_unique<DenseSelection>(exact_.layout().position);
-    chosen->single.columns.reserve(columns.size()), chosen->single.places.reserve(columns.size());
+    auto chosen = std::make_unique<DenseSelection>(original_.layout().position);
+    chosen->floats.columns.reserve(columns.size()), chosen->floats.places.reserve(columns.size());
     for (Index place = 0; place < length(columns); ++place) {
       const Index column = columns[place];
-      converted_[column] ? chosen->single.add(converted_[column], place)
-                         : chosen->exact.add(exact_.differences(column), place);
+      converted_[column] ? chosen->floats.add(converted_[column], place)
+                         : chosen->doubles.add(original_.differences(column), place);
     }
     return chosen;
   }
   bool divisible() const override { return true; }
 
-  void read_column(Index column, double* out) const override { exact_.read_column(column, out); }
-  const std::vector<ColumnSummary>& summaries() const override { return exact_.summaries(); }
+  void read_column(Index column, double* out) const override { original_.read_column(column, out); }
+  const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
 
  private:
   void convert(const Indices& columns, Runtime& runtime) const {
-    const Index stride = exact_.layout().stride;
+    const Index stride = original_.layout().stride;
     Indices fresh;
     for (Index column : columns) {
       if (converted_[column] || used_ == room_) continue;
@@ -178,11 +178,11 @@ class SinglePrecisionMatrix : public Matrix {
     runtime.share_out(
         length(fresh), 30.0 * stride * length(fresh), [&](Index begin, Index end, Runtime&) {
           for (Index k = begin; k < end; ++k)
-            KLNCC_DISPATCH(narrow)(exact_.differences(fresh[k]), stride, converted_[fresh[k]]);
+            KLNCC_DISPATCH(narrow)(original_.differences(fresh[k]), stride, converted_[fresh[k]]);
         });
   }
 
-  const DenseMatrix& exact_;
+  const DenseMatrix& original_;
   Buffer<float> storage_;
   Index room_;
   mutable std::vector<float*> converted_;
@@ -192,7 +192,8 @@ class SinglePrecisionMatrix : public Matrix {
 std::unique_ptr<Matrix> DenseMatrix::approximation() const {
   // Sums of squares must stay well inside the range of a float.
   const bool in_range = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
-    return column.reach == 0 || (column.reach > 1e-10 && column.reach < 1e10);
+    return column.largest_value == 0 ||
+           (column.largest_value > 1e-10 && column.largest_value < 1e10);
   });
   return in_range ? std::make_unique<SinglePrecisionMatrix>(*this) : nullptr;
 }

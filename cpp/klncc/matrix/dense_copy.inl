@@ -109,12 +109,12 @@ class Copier {
   }
 
   KLNCC_INLINE void add_sizes(Index differences, StripSums& sums) const {
-    Wide squares = 0, reach = Wide::load(sums.reach.value);
+    Wide squares = 0, largest_value = Wide::load(sums.largest_value.value);
     for (Index i = 0; i < differences; ++i) {
       const Wide difference = Wide::load(tile_ + kLanes * i);
-      squares += difference * difference, reach = max(reach, abs(difference));
+      squares += difference * difference, largest_value = max(largest_value, abs(difference));
     }
-    sums.squares += squares.to_lane(), sums.reach = reach.to_lane();
+    sums.squares += squares.to_lane(), sums.largest_value = largest_value.to_lane();
   }
 
   const DenseInput<T>& input_;

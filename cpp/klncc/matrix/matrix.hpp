@@ -16,9 +16,10 @@ struct RowOrder {
 
 struct ColumnSummary {
   double variance = 0;  // weighted population variance, over all rows
-  double reach = 0;     // largest absolute value in the products; zero if constant in every group
-  double squares = 0;   // sum of squares of the values in the products
-  Index entries = 0;    // values that a product touches
+  double largest_value =
+      0;               // largest absolute value in the products; zero if constant in every group
+  double squares = 0;  // sum of squares of the values in the products
+  Index entries = 0;   // values that a product touches
 };
 
 // Some columns of a matrix, ready for products. Threads may share them.

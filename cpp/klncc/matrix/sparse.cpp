@@ -108,7 +108,7 @@ class SparseMatrix : public Matrix {
       const bool has_zeros = next - begin < order.group_start[g + 1] - order.group_start[g];
       const double anchor = has_zeros ? 0 : begin->value;
       for (; begin != next; ++begin) {
-        summary.reach = std::max(summary.reach, std::abs(begin->value - anchor));
+        summary.largest_value = std::max(summary.largest_value, std::abs(begin->value - anchor));
         summary.squares += begin->value * begin->value;
       }
     }

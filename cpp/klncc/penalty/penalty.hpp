@@ -7,6 +7,9 @@
 
 namespace klncc {
 
+// Stands in for a lasso strength of zero as a divisor. The quotient's square is still finite.
+constexpr double kLeastLasso = 1e-150;
+
 struct Strength {
   Lane lasso, ridge;  // λα and λ(1 − α)
 };
@@ -56,7 +59,7 @@ struct Penalty {
     return strength.lasso * lasso_weight[group] * growth + strength.ridge * weighted_squares * 0.5;
   }
 
-  // Calls use(j, slope) with each entry of the whole objective's shortest subgradient, given the
+  // Calls use(j, slope) with each entry of the objective's shortest subgradient, given the
   // smooth part's gradient. It is zero exactly at the optimum.
   template <class Use>
   void slopes(Index group, const Lane* theta, const Lane* gradient, const Strength& strength,
@@ -64,15 +67,16 @@ struct Penalty {
     const Lane bound = strength.lasso * lasso_weight[group], magnitude = norm(group, theta);
     if (size(group) == 1) {
       const Index j = begin(group);
-      const Lane pull = where(magnitude, where(theta[j], Lane() - bound, bound),
-                              min(max(gradient[j], Lane() - bound), bound));
-      return use(j, gradient[j] + strength.ridge * ridge_weight[j] * theta[j] - pull);
+      const Lane shrinkage = where(magnitude, where(theta[j], Lane() - bound, bound),
+                                   min(max(gradient[j], Lane() - bound), bound));
+      return use(j, gradient[j] + strength.ridge * ridge_weight[j] * theta[j] - shrinkage);
     }
-    const Lane pull = bound / max(magnitude, kTiny);
+    const Lane shrinkage = bound / max(magnitude, kTiny);
     const Lane excess = max(Lane(1) - bound / max(norm(group, gradient), kTiny), 0.0);
     for (Index j = begin(group); j < end(group); ++j) {
-      use(j, where(magnitude, gradient[j] + (strength.ridge * ridge_weight[j] + pull) * theta[j],
-                   gradient[j] * excess));
+      use(j,
+          where(magnitude, gradient[j] + (strength.ridge * ridge_weight[j] + shrinkage) * theta[j],
+                gradient[j] * excess));
     }
   }
 
@@ -87,17 +91,17 @@ struct Penalty {
     return size(group) == 1 ? largest : where(norm(group, theta), largest, sqrt(squares));
   }
 
-  // The same over all the groups.
-  Lane violation(const Lane* theta, const Lane* gradient, const Strength& strength) const {
+  // The same over the listed groups.
+  Lane violation(const Indices& listed, const Lane* theta, const Lane* gradient,
+                 const Strength& strength) const {
     Lane found;
-    for (Index g = 0; g < groups(); ++g)
-      found = max(found, violation(g, theta, gradient, strength));
+    for (Index group : listed) found = max(found, violation(group, theta, gradient, strength));
     return found;
   }
 
   // a'∇²penalty(θ) b, where the penalty is smooth.
-  Lane bend(Index group, const Lane* theta, const Lane* a, const Lane* b,
-            const Strength& strength) const {
+  Lane second_derivative(Index group, const Lane* theta, const Lane* a, const Lane* b,
+                         const Strength& strength) const {
     Lane ridge;
     for (Index j = begin(group); j < end(group); ++j) ridge += a[j] * b[j] * ridge_weight[j];
     if (size(group) == 1) return ridge * strength.ridge;

@@ -25,17 +25,18 @@ bool all_finite(const std::vector<double>& values) {
   return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
 }
 
-void validate(const Cohort& cohort) {
-  const std::size_t rows = cohort.time.size();
+void validate(const FollowUp& follow_up) {
+  const std::size_t rows = follow_up.time.size();
   require(rows > 0 && rows < std::numeric_limits<Row>::max(), "need 1 to 2^32 - 2 rows");
-  require(cohort.event.size() == rows && cohort.stratum.size() == rows, "lengths differ");
-  require(cohort.entry.empty() || cohort.entry.size() == rows, "lengths differ");
-  require(all_finite(cohort.time), "times must be finite");
-  require(std::equal(cohort.entry.begin(), cohort.entry.end(), cohort.time.begin(), std::less<>()),
+  require(follow_up.event.size() == rows && follow_up.stratum.size() == rows, "lengths differ");
+  require(follow_up.entry.empty() || follow_up.entry.size() == rows, "lengths differ");
+  require(all_finite(follow_up.time), "times must be finite");
+  require(std::equal(follow_up.entry.begin(), follow_up.entry.end(), follow_up.time.begin(),
+                     std::less<>()),
           "entry must be before time");
-  require(*std::max_element(cohort.stratum.begin(), cohort.stratum.end()) < rows,
+  require(*std::max_element(follow_up.stratum.begin(), follow_up.stratum.end()) < rows,
           "stratum codes must be below the number of rows");
-  for (const Caliper& caliper : cohort.calipers) {
+  for (const Caliper& caliper : follow_up.calipers) {
     require(caliper.values.size() == rows, "lengths differ");
     require(all_finite(caliper.values), "caliper values must be finite");
     require(caliper.half_width >= 0, "half-widths must be at least 0");
@@ -61,16 +62,16 @@ class Groups {
 
 class Sampler {
  public:
-  Sampler(const Cohort& cohort, const Plan& plan, Runtime& runtime)
-      : cohort_(cohort), plan_(plan), runtime_(runtime), subsets_(plan.seed) {}
+  Sampler(const FollowUp& follow_up, const Options& options, Runtime& runtime)
+      : follow_up_(follow_up), options_(options), runtime_(runtime), subsets_(options.seed) {}
 
   Sample run() && {
     choose_cases();
-    const Row count = 1 + *std::max_element(cohort_.stratum.begin(), cohort_.stratum.end());
-    const Groups strata(cohort_.stratum, count);
+    const Row count = 1 + *std::max_element(follow_up_.stratum.begin(), follow_up_.stratum.end());
+    const Groups strata(follow_up_.stratum, count);
     for (Row s = 0; s < count; ++s) {
       if (std::any_of(strata.begin(s), strata.end(s), [&](Row row) { return chosen_[row]; })) {
-        sweep(RiskSet({strata.begin(s), strata.end(s)}, cohort_.calipers, runtime_));
+        sweep(RiskSet({strata.begin(s), strata.end(s)}, follow_up_.calipers, runtime_));
       }
     }
     return std::move(sample_);
@@ -79,12 +80,13 @@ class Sampler {
  private:
   void choose_cases() {
     std::vector<Row> events;
-    for (Row row = 0; row < cohort_.event.size(); ++row) {
-      if (cohort_.event[row]) events.push_back(row);
+    for (Row row = 0; row < follow_up_.event.size(); ++row) {
+      if (follow_up_.event[row]) events.push_back(row);
     }
-    require(plan_.cases <= events.size(), "more cases were asked for than there are events");
-    chosen_.resize(cohort_.event.size());
-    for (const Row index : subsets_.draw(plan_.cases, events.size())) chosen_[events[index]] = true;
+    require(options_.cases <= events.size(), "more cases were asked for than there are events");
+    chosen_.resize(follow_up_.event.size());
+    for (const Row index : subsets_.draw(options_.cases, events.size()))
+      chosen_[events[index]] = true;
   }
 
   // Visits a stratum's cases in order of time. Each row joins the risk set once and leaves it once.
@@ -93,19 +95,19 @@ class Sampler {
     std::vector<std::tuple<double, Row, Row>> cases;  // Time, row and position.
     for (Row position = 0; position < rows.size(); ++position) {
       const Row row = rows[position];
-      if (chosen_[row]) cases.emplace_back(cohort_.time[row], row, position);
+      if (chosen_[row]) cases.emplace_back(follow_up_.time[row], row, position);
     }
     std::sort(cases.begin(), cases.end());
     std::vector<double> times;
     for (const auto& each : cases) times.push_back(std::get<0>(each));
 
     std::optional<Groups> joining;
-    if (cohort_.entry.empty()) {
+    if (follow_up_.entry.empty()) {
       risk_set.fill();
     } else {
-      joining = by_first_case_after(cohort_.entry, rows, times);
+      joining = by_first_case_after(follow_up_.entry, rows, times);
     }
-    const Groups leaving = by_first_case_after(cohort_.time, rows, times);
+    const Groups leaving = by_first_case_after(follow_up_.time, rows, times);
     for (std::size_t k = 0; k < cases.size(); ++k) {
       runtime_.poll();
       if (joining) toggle(risk_set, *joining, k);
@@ -138,7 +140,7 @@ class Sampler {
   void draw_set(RiskSet& risk_set, Row case_position) {
     risk_set.toggle(case_position);  // A case is not its own control.
     const Row eligible = risk_set.match(case_position);
-    const Row controls = std::min(plan_.controls, eligible);
+    const Row controls = std::min(options_.controls, eligible);
     sample_.rows.push_back(risk_set.rows()[case_position]);
     for (const Row rank : subsets_.draw(controls, eligible)) {
       sample_.rows.push_back(risk_set.matched(rank));
@@ -149,8 +151,8 @@ class Sampler {
     risk_set.toggle(case_position);
   }
 
-  const Cohort& cohort_;
-  const Plan& plan_;
+  const FollowUp& follow_up_;
+  const Options& options_;
   Runtime& runtime_;
   SubsetSampler subsets_;
   std::vector<bool> chosen_;  // By row: whether it is the case of a set.
@@ -159,9 +161,10 @@ class Sampler {
 
 }  // namespace
 
-Sample sample_incidence_density(const Cohort& cohort, const Plan& plan, Runtime& runtime) {
-  validate(cohort);
-  return Sampler(cohort, plan, runtime).run();
+Sample sample_incidence_density(const FollowUp& follow_up, const Options& options,
+                                Runtime& runtime) {
+  validate(follow_up);
+  return Sampler(follow_up, options, runtime).run();
 }
 
 }  // namespace klncc::sampling

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "klncc/base/runtime.hpp"
-#include "klncc/sampling/cohort.hpp"
+#include "klncc/sampling/follow_up.hpp"
 
 namespace klncc::sampling {
 
-struct Plan {
+struct Options {
   Row cases;     // How many of the events get a set. They are a simple random sample.
   Row controls;  // For each case, or as many as are eligible.
   std::uint64_t seed;
@@ -23,6 +23,7 @@ struct Sample {
 
 // Draws each case's controls, without replacement, from the other rows that match it and are at
 // risk at its time. Sets are independent. Throws std::invalid_argument for an unusable input.
-Sample sample_incidence_density(const Cohort& cohort, const Plan& plan, Runtime& runtime);
+Sample sample_incidence_density(const FollowUp& follow_up, const Options& options,
+                                Runtime& runtime);
 
 }  // namespace klncc::sampling

@@ -106,8 +106,8 @@ void RiskSet::toggle(Row position) {
 Row RiskSet::match(Row position) {
   for (std::size_t d = 0; d < dimensions_; ++d) {
     const double centre = points_[position * dimensions_ + d], half_width = calipers_[d].half_width;
-    const double reach = half_width + kRounding * std::max(std::abs(centre), half_width);
-    wanted_[d] = {centre - reach, centre + reach};
+    const double radius = half_width + kRounding * std::max(std::abs(centre), half_width);
+    wanted_[d] = {centre - radius, centre + radius};
   }
   pieces_.clear();
   found_ = 0;

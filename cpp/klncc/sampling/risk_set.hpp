@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "klncc/base/runtime.hpp"
-#include "klncc/sampling/cohort.hpp"
+#include "klncc/sampling/follow_up.hpp"
 
 namespace klncc::sampling {
 

@@ -9,4 +9,9 @@ void exponentiate(double* values, Index count) { KLNCC_DISPATCH(exp_in_place)(va
 
 void take_logarithms(double* values, Index count) { KLNCC_DISPATCH(log_in_place)(values, count); }
 
+Range range_of(RowValues values) {
+  return with_width(values.width,
+                    [&](auto width) { return KLNCC_DISPATCH(range_by_lane<width.value>)(values); });
+}
+
 }  // namespace klncc

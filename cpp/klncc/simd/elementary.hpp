@@ -1,7 +1,8 @@
-// Vectorised exp and log of whole arrays, in place, accurate to about two units in the last place.
+// Vectorised functions of whole arrays. exp and log work in place, and are accurate to about two
+// units in the last place.
 #pragma once
 
-#include "klncc/base/buffer.hpp"
+#include "klncc/base/lanes.hpp"
 
 namespace klncc {
 
@@ -10,5 +11,16 @@ void exponentiate(double* values, Index count);
 
 // For positive, normal values.
 void take_logarithms(double* values, Index count);
+
+// An interval in each lane.
+struct Range {
+  Lane top, bottom;
+
+  void include(const Range& other) {
+    top = max(top, other.top), bottom = min(bottom, other.bottom);
+  }
+};
+
+Range range_of(RowValues values);
 
 }  // namespace klncc

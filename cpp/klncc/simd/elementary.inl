@@ -52,3 +52,9 @@ KLNCC_INLINE void in_place(double* values, Index count) {
 void exp_in_place(double* values, Index count) { in_place<exp_of>(values, count); }
 
 void log_in_place(double* values, Index count) { in_place<log_of>(values, count); }
+
+template <int W>
+Range range_by_lane(RowValues values) {
+  const Extremes<W> found(values.data, values.rows);
+  return {found.top.to_lane(), found.bottom.to_lane()};
+}

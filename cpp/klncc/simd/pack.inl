@@ -98,6 +98,20 @@ KLNCC_INLINE Pack<T, W> abs(const Pack<T, W>& pack) {
   return max(pack, pack * T{-1});
 }
 
+// The largest and smallest of one or more rows of lanes, which lie `stride` apart.
+template <int W>
+struct Extremes {
+  Pack<double, W> top, bottom;
+
+  KLNCC_INLINE Extremes(const double* values, Index rows, Index stride = W) {
+    top = bottom = Pack<double, W>::load(values);
+    for (Index i = 1; i < rows; ++i) {
+      const auto row = Pack<double, W>::load(values + i * stride);
+      top = max(top, row), bottom = min(bottom, row);
+    }
+  }
+};
+
 // sums[c] += Σ_i columns[c][i] · values[i], for C columns and the rows i in [begin, end). This
 // register tile is the inner loop of both X'r and coordinate descent. Inlined, GCC would keep its
 // sums in memory.
@@ -118,3 +132,27 @@ template <int C, class T, int W>
 // The number of columns whose sums fit in three quarters of the registers, up to eight.
 template <class T, int W>
 constexpr int kTileColumns = std::clamp(kRegisters * 3 / 4 / Pack<T, W>::kParts, 1, 8);
+
+// For each j in `rows`, sums matrix[j][k] · values[k] over the k of each span, in 16 lanes. The sum
+// is stored in out[j], or with `kSubtract` taken from it.
+template <bool kSubtract, class T, class... Spans>
+KLNCC_INLINE void multiply_rows(const T* matrix, Index stride, Span rows, const T* values, T* out,
+                                Spans... spans) {
+  using Row = Pack<T, kLanes>;
+  constexpr int C = kTileColumns<T, kLanes>;
+  for (Index j = rows.begin; j < rows.end; j += C) {
+    const T* tile[C];
+    Row sums[C];
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
+      tile[c] = matrix + std::min(j + c, rows.end - 1) * stride;
+      sums[c] = T{0};
+    }
+    (dot_tile<C>(tile, values, spans.begin, spans.end, sums), ...);
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
+      if (j + c >= rows.end) continue;
+      T* result = out + (j + c) * kLanes;
+      if constexpr (kSubtract) sums[c] = Row::load(result) - sums[c];
+      sums[c].store(result);
+    }
+  }
+}

@@ -5,7 +5,8 @@ namespace klncc {
 
 void conjugate_gradient(const HessianProduct& hessian_times, const Subproblem& subproblem,
                         Lanes& x) {
-  constexpr int kMostSteps = 300;
+  // A squared residual this far under its goal ends the work, whatever the gain.
+  constexpr double kFarUnderGoal = 1e-4;
   const Index size = subproblem.size();
   const auto ridge = [&](Index j) {
     return subproblem.strength.ridge * subproblem.penalty.ridge_weight[j];
@@ -25,27 +26,28 @@ void conjugate_gradient(const HessianProduct& hessian_times, const Subproblem& s
   }
   // The residual can be small while flat directions have far to go, so the gain must have faded
   // too.
-  const Lane share = min(subproblem.reduction, 0.5), goal = norm * share * share;
+  const Lane reduction = min(subproblem.reduction, kLeastReduction),
+             goal = norm * reduction * reduction;
   Lane gained;
   LaneMask open = subproblem.lanes & exceeding(norm, 0.0);
-  for (int count = 1; count <= kMostSteps && open.any(); ++count) {
+  for (int count = 1; count <= kMostProducts && open.any(); ++count) {
     hessian_times(direction, response);
     vectorised([&] {
-      Lane bend = 1e-300, next_norm;
+      Lane curvature = kLeastDivisor, next_norm;
       for (Index j = 0; j < size; ++j)
-        bend += direction[j] * (response[j] += ridge(j) * direction[j]);
-      const Lane distance = where(indicator(open), norm / bend, 0.0), gain = distance * norm;
+        curvature += direction[j] * (response[j] += ridge(j) * direction[j]);
+      const Lane distance = where(indicator(open), norm / curvature, 0.0), gain = distance * norm;
       for (Index j = 0; j < size; ++j) {
         x[j] += direction[j] * distance;
         descent[j] = descent[j] - response[j] * distance;
         next_norm += descent[j] * preconditioned(j, descent[j]);
       }
-      const Lane carried = where(indicator(open), next_norm / max(norm, 1e-300), 0.0);
+      const Lane carried = where(indicator(open), next_norm / max(norm, kLeastDivisor), 0.0);
       for (Index j = 0; j < size; ++j)
         direction[j] = preconditioned(j, descent[j]) + direction[j] * carried;
       norm = next_norm, gained += gain;
-      open &=
-          exceeding(norm, goal * 1e-4) & (exceeding(norm, goal) | exceeding(gain * count, gained));
+      open &= exceeding(norm, goal * kFarUnderGoal) &
+              (exceeding(norm, goal) | exceeding(gain * count, gained));
     });
   }
 }

@@ -28,10 +28,10 @@ class Descent {
   Lane sweep() {
     extrapolate();
     for (Index left = length(tiles_); left > 0; --left) {
-      random_ = random_ * 6364136223846793005u + 1442695040888963407u;
+      random_ = random_ * kMultiplier + kIncrement;
       std::swap(tiles_[left - 1], tiles_[(random_ >> 33) % left]);
       const Tile& tile = tiles_[left - 1];
-      sum_outside(tile);
+      sum_off_tile(tile);
       update(tile, random_ >> 32 & 1);
     }
     Row largest = 0, uphill = 0, size = 0;
@@ -42,7 +42,8 @@ class Descent {
       uphill += move * (get(kLastStep, j) - get(kStep, j));
     }
     // With a random order, momentum can also feed on its own noise, and the moves then grow.
-    const Lane moved = size.to_lane(), restart = max(uphill.to_lane(), moved - smallest_ * 3.0);
+    const Lane moved = size.to_lane(),
+               restart = max(uphill.to_lane(), moved - smallest_ * kRestartGrowth);
     streak_ = where(restart, 0.0, streak_ + 1.0);
     smallest_ = where(restart, moved, min(smallest_, moved));
     return largest.to_lane();
@@ -59,12 +60,12 @@ class Descent {
   using Row = Pack<T, kLanes>;
   using Wide = Pack<double, kLanes>;
   static constexpr int C = kTileColumns<T, kLanes>;
-  // kOutside holds Σ H_jk d_k over the coordinates k outside j's tile.
+  // kOffTile holds Σ H_jk d_k over the coordinates k off j's tile.
   enum Array {
     kStep,
     kLastStep,
     kStart,
-    kOutside,
+    kOffTile,
     kSlopeIfPositive,
     kSlopeIfNegative,
     kStepToZero,
@@ -83,9 +84,9 @@ class Descent {
   }
   KLNCC_INLINE Row get(Array array, Index j) const { return Row::load(at(array, j)); }
   KLNCC_INLINE static Wide wide(const Lane& lane) { return Wide::load(lane.value); }
-  // A column with no curvature must not take an infinite step.
   double diagonal(Index j) const {
-    return std::max<double>(gram_.row(j)[j], 1e-12 * problem_.typical_curvature[j] + 1e-30);
+    return std::max<double>(gram_.row(j)[j],
+                            kLeastCurvatureShare * problem_.typical_curvature[j] + kLeastCurvature);
   }
 
   // A tile is full once it nearly fills a whole number of register tiles.
@@ -96,7 +97,7 @@ class Descent {
       if (full) tiles_.push_back({penalty.begin(g), 0, g, 0});
       tiles_.back().end = penalty.end(g), ++tiles_.back().groups;
       const Index size = penalty.end(g) - tiles_.back().begin;
-      full = size >= 6 && 8 * (round_up(size, C) - size) <= size;
+      full = size >= kLeastTile && kUsedPerIdle * (round_up(size, C) - size) <= size;
       largest_eigenvalue_.push_back(penalty.size(g) == 1 ? 0 : gershgorin_bound(g));
     }
   }
@@ -113,7 +114,8 @@ class Descent {
   }
 
   void extrapolate() {
-    const Row momentum = Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), 0.8).value);
+    const Row momentum =
+        Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
     for (Index j = 0; j < size_; ++j) {
       const Row step = get(kStep, j), start = step + (step - get(kLastStep, j)) * momentum;
       start.store(at(kStep, j));
@@ -122,26 +124,15 @@ class Descent {
     }
   }
 
-  KLNCC_INLINE void sum_outside(const Tile& tile) {
-    for (Index j = tile.begin; j < tile.end; j += C) {
-      const T* rows[C];
-      Row sums[C];
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-        rows[c] = gram_.row(std::min(j + c, tile.end - 1));
-        sums[c] = T{0};
-      }
-      dot_tile<C>(rows, at(kStep, 0), 0, tile.begin, sums);
-      dot_tile<C>(rows, at(kStep, 0), tile.end, size_, sums);
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-        if (j + c < tile.end) sums[c].store(at(kOutside, j + c));
-      }
-    }
+  KLNCC_INLINE void sum_off_tile(const Tile& tile) {
+    multiply_rows<false>(gram_.values, gram_.stride, {tile.begin, tile.end}, at(kStep, 0),
+                         at(kOffTile, 0), Span{0, tile.begin}, Span{tile.end, size_});
   }
 
   // Σ H_jk d_k over k ≠ j. The neighbours of j come last, since one of them has only just moved.
   KLNCC_INLINE Row from_others(const Tile& tile, Index j) const {
     const T* row = gram_.row(j);
-    Row earlier = get(kOutside, j), later = T{0};
+    Row earlier = get(kOffTile, j), later = T{0};
     for (Index k = tile.begin; k < j; ++k) earlier += get(kStep, k) * row[k];
     for (Index k = tile.end - 1; k > j; --k) later += get(kStep, k) * row[k];
     return earlier + later;
@@ -195,8 +186,8 @@ class Descent {
   std::vector<Tile> tiles_;
   Doubles largest_eigenvalue_;  // a bound on it, by group
   Lanes moved_;
-  Lane streak_;            // sweeps since the last restart
-  Lane smallest_ = 1e200;  // of the sweeps since then
+  Lane streak_;               // sweeps since the last restart
+  Lane smallest_ = kNoSweep;  // of the sweeps since then
   std::uint64_t random_ = 1;
 };
 
@@ -210,8 +201,8 @@ Descended descend(Square<T> gram, const Subproblem& subproblem, Index sweeps_per
     ++sweeps;
     const Lane move = descent.sweep();
     first_residual = where(first_residual, first_residual, move);
-    // The longer descent has taken, the more error a small move can hide.
-    const double patience = std::max(1.0, std::min(sweeps / 3.0, subproblem.sweeps_per_pass));
+    const double patience =
+        std::max(1.0, std::min(sweeps / kSweepsPerHiddenMove, subproblem.sweeps_per_pass));
     open &= exceeding(move * patience, subproblem.reduction * first_residual);
     runtime.poll();
   }

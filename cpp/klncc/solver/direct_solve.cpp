@@ -3,6 +3,15 @@
 namespace klncc {
 namespace {
 
+constexpr double kShortestStep = 1e-6;  // then the direction counts as uphill
+// Group damping eases after a full step. After a shortened one it grows by this factor over the
+// step size, which is padded so that a failed step gives a finite factor.
+constexpr double kDampingEase = 0.3, kDampingGrowth = 4, kStepPadding = 0.01,
+                 kLeastGroupDamping = 1e-10;
+// Damping of a singular matrix starts at this many roundings of its typical diagonal. It grows by
+// a large factor, since each try is a factorisation, until it would swamp the matrix.
+constexpr double kFirstRoundings = 30, kSingularGrowth = 100, kMostSingularDamping = 1e3;
+
 // One lane of the subproblem, restricted to its active coefficients, where it is smooth.
 struct Restriction {
   PenaltyCurvature added;
@@ -12,8 +21,8 @@ struct Restriction {
 };
 
 // A group's norm is flat along the group's own direction, and a step that trusts this overshoots
-// zero. So that direction keeps the share of curvature by which the data's pull falls short of the
-// bound, as in Chan, Golub and Mulet's method. A group that should vanish then lands on zero.
+// zero. So that direction keeps the share of curvature by which the data's gradient falls short of
+// the bound, as in Chan, Golub and Mulet's method. A group that should vanish then lands on zero.
 void flatten_group(Restriction& at, Index first, double bound, double norm, double damping) {
   double outward = 0;
   for (Index k = first; k < length(at.x); ++k) outward += at.descent[k] * at.x[k] / norm;
@@ -96,10 +105,10 @@ Doubles follow(const Restriction& at, const Cholesky& cholesky, Runtime& runtime
   }
 }
 
-// The share of the move from `at` to `goal` that goes downhill. Only groups can make it less
+// A step size at which the move from `at` to `goal` goes downhill. Only groups can make it less
 // than 1.
 template <class T>
-double downhill_share(Square<T> gram, const Restriction& at, const Doubles& goal) {
+double downhill_step_size(Square<T> gram, const Restriction& at, const Doubles& goal) {
   if (std::all_of(at.bound.begin(), at.bound.end(), [](double bound) { return bound == 0; }))
     return 1;
   const Indices& active = at.added.active;
@@ -107,24 +116,25 @@ double downhill_share(Square<T> gram, const Restriction& at, const Doubles& goal
   std::transform(goal.begin(), goal.end(), at.x.begin(), move.begin(), std::minus<>());
   // With the diagonal curvature, the objective is a parabola less what each group's norm falls
   // short of its own parabola.
-  double slope = 0, bend = 0;
+  double slope = 0, curvature = 0;
   for (Index j = 0; j < length(move); ++j) {
     double response = at.added.diagonal[j] * move[j];
     for (Index k = 0; k < length(move); ++k) response += gram.row(active[j])[active[k]] * move[k];
-    slope -= at.descent[j] * move[j], bend += response * move[j];
+    slope -= at.descent[j] * move[j], curvature += response * move[j];
   }
-  for (double share = 1; share > 1e-6; share /= 2) {
-    double change = share * (slope + share * bend / 2);
+  for (double step_size = 1; step_size > kShortestStep; step_size /= 2) {
+    double change = step_size * (slope + step_size * curvature / 2);
     for (Index first = 0; first < length(move); first = at.added.group_end[first]) {
       if (at.bound[first] == 0) continue;
       double squares = 0, added = 0;
       for (Index k = first; k < at.added.group_end[first]; ++k)
-        squares += at.x[k] * at.x[k], added += share * move[k] * (2 * at.x[k] + share * move[k]);
+        squares += at.x[k] * at.x[k],
+            added += step_size * move[k] * (2 * at.x[k] + step_size * move[k]);
       const double norm = std::sqrt(squares),
                    growth = added / (norm + std::sqrt(std::max(squares + added, 0.0)));
       change -= at.bound[first] * growth * growth / (2 * norm);
     }
-    if (change <= 0) return share;
+    if (change <= 0) return step_size;
   }
   return 0;
 }
@@ -137,15 +147,18 @@ void DirectSolver<T>::improve(Square<T> gram, const Subproblem& subproblem, int 
   const Restriction at = restrict_to_active(gram, subproblem, lane, x, group_damping_);
   if (at.x.empty() || !factor(gram, at.added, subproblem.typical_curvature)) return;
   const Doubles goal = follow(at, cholesky_, runtime);
-  const double share = downhill_share(gram, at, goal);
-  group_damping_ = std::clamp(group_damping_ * (share == 1 ? 0.3 : 4 / (share + 0.01)), 1e-10, 1.0);
+  const double step_size = downhill_step_size(gram, at, goal);
+  group_damping_ =
+      std::clamp(group_damping_ *
+                     (step_size == 1 ? kDampingEase : kDampingGrowth / (step_size + kStepPadding)),
+                 kLeastGroupDamping, 1.0);
   for (Index i = 0; i < length(goal); ++i)
-    x[at.added.active[i]][lane] = goal[i] + (1 - share) * (at.x[i] - goal[i]);
+    x[at.added.active[i]][lane] = goal[i] + (1 - step_size) * (at.x[i] - goal[i]);
   runtime.poll();
 }
 
 template <class T>
-double DirectSolver<T>::smallest_pivot(Square<T> gram, const Doubles& typical_curvature) {
+double DirectSolver<T>::independence(Square<T> gram, const Doubles& typical_curvature) {
   const PenaltyCurvature none{all_of(gram.size), Doubles(gram.size), Doubles(gram.size),
                               Indices(gram.size)};
   if (!factor(gram, none, typical_curvature)) return 0;
@@ -160,8 +173,9 @@ bool DirectSolver<T>::factor(Square<T> gram, const PenaltyCurvature& added,
   forget();
   const Index size = length(active);
   // A singular matrix is damped until it factors. That shortens the step and keeps it downhill.
-  for (double damping = 0; damping < 1e3;
-       damping = std::max(damping * 100, 30.0 * std::numeric_limits<T>::epsilon())) {
+  for (double damping = 0; damping < kMostSingularDamping;
+       damping = std::max(damping * kSingularGrowth,
+                          kFirstRoundings * std::numeric_limits<T>::epsilon())) {
     double* matrix = cholesky_.prepare(size);
     for (Index j = 0; j < size; ++j, matrix += size) {
       const T* row = gram.row(active[j]);

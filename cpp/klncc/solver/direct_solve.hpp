@@ -29,7 +29,7 @@ class DirectSolver {
 
   void improve(Square<T> gram, const Subproblem& subproblem, int lane, Lanes& x, Runtime& runtime);
 
-  double smallest_pivot(Square<T> gram, const Doubles& typical_curvature);
+  double independence(Square<T> gram, const Doubles& typical_curvature);
 
  private:
   bool factor(Square<T> gram, const PenaltyCurvature& added, const Doubles& typical_curvature);
@@ -37,7 +37,8 @@ class DirectSolver {
   Cholesky cholesky_;
   PenaltyCurvature factored_;
   // The least share of its curvature that a group keeps along itself. It grows when steps fail.
-  double group_damping_ = 1e-2;
+  static constexpr double kFirstGroupDamping = 1e-2;
+  double group_damping_ = kFirstGroupDamping;
 };
 
 }  // namespace klncc

@@ -25,6 +25,10 @@ namespace {
 
 // Keeps rounding from making the matrix indefinite.
 constexpr double kDamping = 1e-5;
+// Of the coefficients that are not zero, the tenth that stand nearest may yet cross it.
+constexpr Index kTenthsEliminated = 9;
+constexpr double kLeastEliminated = 0.15;  // of all: fewer leave descent as slow as it was
+constexpr double kNoKink = 1e100;          // the clearance of a coefficient that has none
 
 // Positive in the lanes where a coefficient's penalty has a kink at zero that matters.
 Lane kinked(const Subproblem& whole, const Lane& open, Index group) {
@@ -33,7 +37,7 @@ Lane kinked(const Subproblem& whole, const Lane& open, Index group) {
 
 // How far a lone coefficient stands from its kink, in each lane.
 Lane clearance(const Subproblem& whole, const Lane& open, Index group) {
-  return where(kinked(whole, open, group), abs(whole.theta[whole.penalty.begin(group)]), 1e100);
+  return where(kinked(whole, open, group), abs(whole.theta[whole.penalty.begin(group)]), kNoKink);
 }
 
 }  // namespace
@@ -59,8 +63,7 @@ void Elimination::choose(Square<float> gram, const Subproblem& whole) {
       if (all.size(g) == 1 && room > 0) clear.emplace_back(-room, g);
     }
   });
-  // The tenth that stand nearest to zero may yet cross it.
-  eliminated_ = length(clear) * 9 / 10 / kLanes * kLanes;
+  eliminated_ = length(clear) * kTenthsEliminated / 10 / kLanes * kLanes;
   std::nth_element(clear.begin(), clear.begin() + eliminated_, clear.end());
   std::vector<char> chosen(all.groups());
   for (Index k = 0; k < eliminated_; ++k) chosen[clear[k].second] = true;
@@ -79,7 +82,7 @@ void Elimination::choose(Square<float> gram, const Subproblem& whole) {
 bool Elimination::factor(Square<float> gram, const Subproblem& whole, Runtime& runtime) {
   choose(gram, whole);
   const Index size = gram.size;
-  if (eliminated_ == 0 || eliminated_ < 0.15 * size) {
+  if (eliminated_ == 0 || eliminated_ < kLeastEliminated * size) {
     forget();
     return false;
   }

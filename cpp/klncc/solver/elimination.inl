@@ -1,22 +1,9 @@
 using Row = Pack<float, kLanes>;
-constexpr int C = kTileColumns<float, kLanes>;
 
 // y_j −= Σ_k matrix_jk y_k, for j in [first, last) and k in [begin, end).
 KLNCC_INLINE void subtract_products(const Factors& matrix, Index first, Index last, Index begin,
                                     Index end, float* y) {
-  for (Index j = first; j < last; j += C) {
-    const float* rows[C];
-    Row sums[C];
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      rows[c] = matrix.row(std::min(j + c, last - 1));
-      sums[c] = 0.0f;
-    }
-    dot_tile<C>(rows, y, begin, end, sums);
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      float* out = y + (j + c) * kLanes;
-      if (j + c < last) (Row::load(out) - sums[c]).store(out);
-    }
-  }
+  multiply_rows<true>(matrix.values, matrix.stride, {first, last}, y, y, Span{begin, end});
 }
 
 // Solves the triangle of 16 rows that starts at `first`, downwards or upwards.

@@ -47,12 +47,11 @@ Index Gram<T>::keep_known(const Indices& members, Index coefficients) {
 }
 
 template <class T>
-void Gram<T>::cover(const Indices& members, Objective& objective,
-                    const BlockCurvatures& curvatures) {
+void Gram<T>::cover(const Indices& members, SmoothPart& smooth, const BlockCurvatures& curvatures) {
   if (members == members_) return;
-  const Index known = keep_known(members, objective.size());
+  const Index known = keep_known(members, smooth.size());
   members_ = members;
-  const Precision precision = std::is_same_v<T, float> ? Precision::kRough : Precision::kExact;
+  const Precision precision = std::is_same_v<T, float> ? Precision::kSingle : Precision::kDouble;
   Lane identity[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) identity[lane][lane] = 1;
   constexpr Index kTogether = 8;  // blocks of 16 columns in one pass over the data
@@ -67,7 +66,7 @@ void Gram<T>::cover(const Indices& members, Objective& objective,
                           sums + length(products) * size(), width_for(last - first)});
       std::fill_n(products.back().sums, last, Lane());
     }
-    objective.hessian_times(curvatures, products, precision);
+    smooth.hessian_times(curvatures, products, precision);
     for (const Product& product : products)
       KLNCC_DISPATCH(store_block<T>)(product, values_.data(), stride_);
   }

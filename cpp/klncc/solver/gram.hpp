@@ -1,6 +1,6 @@
 #pragma once
 
-#include "klncc/solver/objective.hpp"
+#include "klncc/solver/smooth_part.hpp"
 
 namespace klncc {
 
@@ -28,7 +28,7 @@ class Gram {
 
   // Changes the list to `members`. Entries of a leading run of old members are kept; the others
   // are computed from `curvatures`.
-  void cover(const Indices& members, Objective& objective, const BlockCurvatures& curvatures);
+  void cover(const Indices& members, SmoothPart& smooth, const BlockCurvatures& curvatures);
 
  private:
   Index keep_known(const Indices& members, Index coefficients);

@@ -5,6 +5,12 @@
 namespace klncc {
 namespace {
 
+// One lane's factorisation costs about this many sweeps, and one more for so many coefficients.
+constexpr Index kFactorSweeps = 8, kCoefficientsPerFactorSweep = 25;
+// The same for an elimination, which serves all the lanes in single precision.
+constexpr Index kEliminationSweeps = 2, kCoefficientsPerEliminationSweep = 150;
+constexpr int kMostPolishes = 4;  // what is left then is for the next Newton step
+
 // Without a lasso term, and with one ridge, a single factorisation gives every lane its answer.
 bool one_factor_serves(const Subproblem& subproblem) {
   const Lane open = indicator(subproblem.lanes);
@@ -25,8 +31,9 @@ template <class T>
 Index descend_and_polish(Square<T> gram, DirectSolver<T>& direct, const Subproblem& subproblem,
                          Lane first_residual, Lanes& x, Runtime& runtime) {
   auto [left, sweeps] =
-      coordinate_descent(gram, subproblem, 8 + gram.size / 25, first_residual, x, runtime);
-  for (int round = 0; round < 4 && left.any(); ++round) {
+      coordinate_descent(gram, subproblem, kFactorSweeps + gram.size / kCoefficientsPerFactorSweep,
+                         first_residual, x, runtime);
+  for (int round = 0; round < kMostPolishes && left.any(); ++round) {
     solve_directly(gram, direct, subproblem, left, x, runtime);
     left &= coordinate_descent(gram, subproblem, 1, first_residual, x, runtime).left;
   }
@@ -39,7 +46,8 @@ template <class T>
 bool GramSolver<T>::prepare_elimination(Square<float> gram, const Subproblem& subproblem) {
   if (elimination_.serves(subproblem)) return true;
   remainder_.forget();
-  return sweeps_ >= 2 + gram.size / 150 && elimination_.factor(gram, subproblem, runtime_);
+  return sweeps_ >= kEliminationSweeps + gram.size / kCoefficientsPerEliminationSweep &&
+         elimination_.factor(gram, subproblem, runtime_);
 }
 
 template <class T>
@@ -54,9 +62,10 @@ void GramSolver<T>::minimise(Square<T> gram, Subproblem subproblem, Lanes& x) {
       descend_and_polish(elimination_.remainder(), remainder_, rest, 0.0, remaining, runtime_);
       subproblem.lanes = elimination_.recover(subproblem, remaining, x);
       if (subproblem.lanes.none()) return;
+      const Indices groups = all_of(subproblem.penalty.groups());
       const Lane first_residual = vectorised([&] {
-        return subproblem.penalty.violation(subproblem.theta.data(), subproblem.gradient.data(),
-                                            subproblem.strength);
+        return subproblem.penalty.violation(groups, subproblem.theta.data(),
+                                            subproblem.gradient.data(), subproblem.strength);
       });
       descend_and_polish(gram, whole_, subproblem, first_residual, x, runtime_);
       return;

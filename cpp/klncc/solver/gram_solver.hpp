@@ -19,8 +19,8 @@ class GramSolver {
   // Improves `x`, which starts at θ.
   void minimise(Square<T> gram, Subproblem subproblem, Lanes& x);
 
-  double smallest_pivot(Square<T> gram, const Doubles& typical_curvature) {
-    return whole_.smallest_pivot(gram, typical_curvature);
+  double independence(Square<T> gram, const Doubles& typical_curvature) {
+    return whole_.independence(gram, typical_curvature);
   }
 
  private:

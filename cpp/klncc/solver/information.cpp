@@ -14,9 +14,9 @@ BlockCurvatures curvature_at(const Study& study, const double* lp, Runtime& runt
 Doubles gram_matrix(const Study& study, const BlockCurvatures& curvature, const Indices& columns,
                     Runtime& runtime) {
   const Problem problem{{{study, 1, columns}}, Doubles(columns.size(), 1.0), {}, {}};
-  Objective objective(problem, runtime);
+  SmoothPart smooth(problem, runtime);
   Gram<double> gram;
-  gram.cover(all_of(problem.size()), objective, curvature);
+  gram.cover(all_of(problem.size()), smooth, curvature);
   return gram.copy();
 }
 

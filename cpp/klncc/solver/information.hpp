@@ -2,7 +2,7 @@
 #pragma once
 
 #include "klncc/base/cholesky.hpp"
-#include "klncc/solver/objective.hpp"
+#include "klncc/solver/smooth_part.hpp"
 
 namespace klncc {
 

@@ -68,7 +68,7 @@ class Multistart {
         convex_(convex_problem_, runtime),
         solve_from_(solve_from),
         runtime_(runtime) {
-    convex_.set_tilts(Lanes(point.tilt_weights.begin(), point.tilt_weights.end()));
+    convex_.set_linear_weights(Lanes(point.linear_weights.begin(), point.linear_weights.end()));
   }
 
   std::vector<LocalOptimum> run(const Doubles& start) {
@@ -177,7 +177,8 @@ class Multistart {
 
   bool same_place(const Doubles& a, const Doubles& b) const {
     for (Index j = 0; j < length(a); ++j) {
-      if (std::abs(a[j] - b[j]) * problem_.scale[j] * convex_.reach(j) > kSamePlace) return false;
+      if (std::abs(a[j] - b[j]) * problem_.scale[j] * convex_.largest_value(j) > kSamePlace)
+        return false;
     }
     return true;
   }
@@ -186,7 +187,7 @@ class Multistart {
   double convex_part(const Doubles& coef) {
     Iterate at(length(coef));
     for (Index j = 0; j < length(coef); ++j) at.theta[j] = coef[j] * problem_.scale[j];
-    convex_.evaluate(at, all_of(length(coef)), {}, {1, Precision::kExact});
+    convex_.evaluate(at, all_of(length(coef)), {}, {1, Precision::kDouble});
     return at.value[0] / target_.weight;
   }
   double penalty(const Doubles& coef) const {
@@ -211,7 +212,7 @@ class Multistart {
   const Problem& problem_;
   const Block& target_;
   const Problem convex_problem_;
-  Objective convex_;
+  SmoothPart convex_;
   const LocalSolver& solve_from_;
   Runtime& runtime_;
   Indices free_, columns_;  // the coefficients that rays move, and their columns in the target

@@ -7,37 +7,50 @@
 namespace klncc {
 namespace {
 
+// A Hessian in single precision can only show that the columns are this far from collinear.
+constexpr double kClearlyIndependent = 1e-3;
+// A lone fit's coefficients get read, and two more digits cost it little.
+constexpr double kLoneFitTightening = 1e-2, kTightestTolerance = 1e-12;
+// A penalty weaker than the tolerance would go unnoticed, so the residual must also be under this
+// share of its strength, down to that share of the gradient's scale.
+constexpr double kShareOfPenalty = 1e-2, kTightestForPenalty = 1e-9;
+constexpr double kAttainable = 2e-15;          // of the gradient's scale: ten roundings
+constexpr double kSteppingStoneTarget = 0.05;  // of its lasso strength: enough to find its columns
+constexpr double kGuessReduction = 0.1;        // a guessed gradient repays no more accuracy
+constexpr double kSaturatedLoss = 0.01;        // of the loss at zero
+
+// The Hessian changes faster towards weaker penalties, so it is taken just past a batch's middle.
+int hessian_lane(const Batch& batch) { return batch.count * 3 / 5; }
+
 class PathSolver {
  public:
   PathSolver(const Problem& problem, const Penalty& penalty, Runtime& runtime)
-      : problem_(problem), objective_(problem, runtime), state_(objective_, penalty) {}
+      : problem_(problem), smooth_(problem, runtime), state_(smooth_, penalty) {}
 
   // Brings in the coefficients that escape the penalty, at `beta` or at zero.
-  void start(const Doubles& tilt_weights, const Doubles& beta) {
-    origin_ = {0, 0, tilt_weights};
+  void start(const Doubles& linear_weights, const Doubles& beta) {
+    origin_ = {0, 0, linear_weights};
     predictor_.start_at(origin_);
-    set_tilts({{origin_}});
-    objective_.evaluate_origin(state_.current);
+    set_linear_weights({{origin_}});
+    smooth_.evaluate_origin(state_.current);
     null_loss_ = state_.current.loss[0];
     for (Index g = 0; g < state_.penalty.groups(); ++g) {
       if (state_.penalty.lasso_weight[g] == 0) state_.set.add(g);
     }
     if (members().empty()) return;
     move_to(beta);
-    // A rough Hessian can only show that the columns are far from collinear.
-    if (state_.model.smallest_pivot(state_.set) > 1e-3) return;
+    if (state_.model.independence(state_.set) > kClearlyIndependent) return;
     drop_aliased();
     // A start can cause a small pivot, and zero is then safer. But under Firth's penalty the start
     // decides which optimum is reached.
-    move_to(objective_.self_penalised() ? beta : Doubles());
+    move_to(smooth_.self_penalised() ? beta : Doubles());
   }
 
   // Fits those coefficients alone, and returns the lasso strength that holds the rest at zero.
   double fit_null_model() {
     if (!members().empty()) {
       null_fit_ = advance({{origin_}}, 1)[0];
-      objective_.evaluate(state_.current, members(), all_of(problem_.size()),
-                          {1, Precision::kExact});
+      smooth_.evaluate(state_.current, members(), all_of(problem_.size()), {1, Precision::kDouble});
     }
     const Penalty& penalty = state_.penalty;
     for (Index g = 0; g < penalty.groups(); ++g) {
@@ -51,10 +64,10 @@ class PathSolver {
   }
 
   PathResult follow(const std::vector<Point>& points, const PathOptions& options, double* coef) {
-    // A lone fit's coefficients get read, and two more digits cost it little.
-    const double tolerance = std::max(options.tolerance * (points.size() == 1 ? 1e-2 : 1), 1e-12);
+    const double tolerance = std::max(
+        options.tolerance * (points.size() == 1 ? kLoneFitTightening : 1), kTightestTolerance);
     PathResult result;
-    for (const Stops& batch : schedule(points, origin_.lasso, problem_, objective_)) {
+    for (const Stops& batch : make_batches(points, origin_.lasso, problem_, smooth_)) {
       auto solutions = advance(batch, tolerance);
       for (int lane = 0; lane < length(batch); ++lane) {
         if (batch[lane].stepping_stone) continue;
@@ -62,7 +75,7 @@ class PathSolver {
         Solution& solution = result.solutions.emplace_back(std::move(solutions[lane]));
         // The aim may have been tighter than what was asked for, or than Firth's gradient allows.
         if (solution.status == Status::kNotConverged && solution.kkt <= options.tolerance &&
-            (points[0].penalised() || objective_.self_penalised())) {
+            (points[0].penalised() || smooth_.self_penalised())) {
           solution.status = Status::kConverged;
         }
         if (!points[0].penalised()) continue;
@@ -84,61 +97,61 @@ class PathSolver {
   void move_to(const Doubles& beta) {
     if (!beta.empty()) {
       for (Index j : members()) state_.current.theta[j] = beta[j] * problem_.scale[j];
-      objective_.evaluate(state_.current, members(), members(), {1, Precision::kExact});
+      smooth_.evaluate(state_.current, members(), members(), {1, Precision::kDouble});
     }
     state_.refresh(state_.current, 0);
   }
 
   void drop_aliased() {
-    state_.pace.give_up_single_precision();
+    state_.schedule.give_up_single_precision();
     const Indices& starts = state_.penalty.group_start;
     Indices groups;
-    for (Index j : aliased_ = aliased_among(members(), objective_)) {
+    for (Index j : aliased_ = aliased_among(members(), smooth_)) {
       groups.push_back(std::lower_bound(starts.begin(), starts.end(), j) - starts.begin());
     }
     state_.set.bar(groups);
-    objective_.evaluate_origin(state_.current);
+    smooth_.evaluate_origin(state_.current);
   }
 
-  void set_tilts(const Stops& stops) {
-    Lanes weights(problem_.tilts.size());
+  void set_linear_weights(const Stops& stops) {
+    Lanes weights(problem_.linear_terms.size());
     for (Index e = 0; e < length(weights); ++e) {
       for (int lane = 0; lane < kLanes; ++lane)
-        weights[e][lane] = stop_in(stops, lane).point.tilt_weights[e];
+        weights[e][lane] = stop_in(stops, lane).point.linear_weights[e];
     }
-    objective_.set_tilts(std::move(weights));
+    smooth_.set_linear_weights(std::move(weights));
   }
 
   Batch batch_for(const Stops& stops, double tolerance) const {
     Batch batch;
     batch.count = static_cast<int>(stops.size());
     batch.unpenalised = !stops[0].point.penalised();
-    batch.scale = objective_.gradient_scale(false);
-    const Lane scale = problem_.blocks.size() == 1
-                           ? batch.scale
-                           : min(batch.scale, objective_.gradient_scale(true));
+    batch.scale = smooth_.gradient_scale(false);
+    const Lane scale =
+        problem_.blocks.size() == 1 ? batch.scale : min(batch.scale, smooth_.gradient_scale(true));
     for (int lane = 0; lane < kLanes; ++lane) {
       const auto& [point, loose] = stop_in(stops, lane);
       batch.strength.lasso[lane] = point.lasso;
       batch.strength.ridge[lane] = point.ridge;
-      // A penalty weaker than the tolerance would otherwise go unnoticed.
-      const double noticeable = std::max(1e-2 * (point.lasso + point.ridge), 1e-9 * scale[lane]);
+      const double noticeable = std::max(kShareOfPenalty * (point.lasso + point.ridge),
+                                         kTightestForPenalty * scale[lane]);
       const double wanted = std::min(tolerance * scale[lane], noticeable),
-                   attainable = 2e-15 * batch.scale[lane];
-      batch.target[lane] = loose ? 0.05 * point.lasso : std::max(wanted, attainable);
+                   attainable = kAttainable * batch.scale[lane];
+      batch.target[lane] =
+          loose ? kSteppingStoneTarget * point.lasso : std::max(wanted, attainable);
     }
     return batch;
   }
 
   std::array<Solution, kLanes> advance(const Stops& stops, double tolerance) {
-    set_tilts(stops);
+    set_linear_weights(stops);
     const Batch batch = batch_for(stops, tolerance);
-    predictor_.predict(stops, objective_, state_.current, state_.trial);
+    predictor_.predict(stops, smooth_, state_.current, state_.trial);
     if (!batch.unpenalised) {
       state_.set.prune(state_.trial, batch.strength, batch.lanes(), 1.0);
       state_.set.admit(state_.trial, batch.strength, batch.lanes(), 1.0);
     }
-    if (worth_refreshing(batch)) state_.refresh(state_.trial, batch.count * 3 / 5);
+    if (worth_refreshing(batch)) state_.refresh(state_.trial, hessian_lane(batch));
     correct_guess(batch);
     auto solutions = solve_batch(batch, state_);
     LaneMask converged;
@@ -149,24 +162,26 @@ class PathSolver {
   }
 
   bool worth_refreshing(const Batch& batch) const {
-    return !state_.model.ready() || state_.pace.hessian_due_for_new_batch(state_.model.refresh_cost(
-                                        state_.set, width_for(batch.count)));
+    return !state_.model.ready() ||
+           state_.schedule.hessian_due_for_new_batch(
+               state_.model.refresh_cost(state_.set, width_for(batch.count)));
   }
 
   // A Newton step from the guess, with its guessed gradient, finds the columns that enter and leave
   // without a pass over the data.
   void correct_guess(const Batch& batch) {
     const Lanes x = state_.model.minimise(state_.set, state_.set.linearisation(state_.trial),
-                                          batch.strength, 0.1, batch.lanes());
-    const Lane share = trusted_share(state_.trial.theta, x, state_.set, objective_);
+                                          batch.strength, kGuessReduction, batch.lanes());
+    const Lane step_size = trusted_step_size(state_.trial.theta, x, state_.set, smooth_);
     for (Index i = 0; i < length(x); ++i) {
       Lane& theta = state_.trial.theta[members()[i]];
-      theta = theta + (x[i] - theta) * share;
+      theta = theta + (x[i] - theta) * step_size;
     }
   }
 
   bool should_stop(const PathOptions& options, int lane) const {
-    if (options.stop_at_saturation && state_.current.loss[lane] < 0.01 * null_loss_) return true;
+    if (options.stop_at_saturation && state_.current.loss[lane] < kSaturatedLoss * null_loss_)
+      return true;
     const auto active = [&](Index g) {
       return state_.penalty.lasso_weight[g] > 0 &&
              state_.penalty.norm(g, state_.current.theta.data())[lane] > 0;
@@ -184,7 +199,7 @@ class PathSolver {
   }
 
   const Problem& problem_;
-  Objective objective_;
+  SmoothPart smooth_;
   SolverState state_;
   Predictor predictor_;
   Point origin_;  // where the path begins
@@ -198,7 +213,7 @@ PathResult solve_locally(const Problem& problem, const std::vector<Point>& point
   const bool penalised = points[0].penalised();
   const Penalty none = Penalty::none(penalised ? 0 : problem.size());
   PathSolver solver(problem, penalised ? problem.penalty : none, runtime);
-  solver.start(points[0].tilt_weights, options.start);
+  solver.start(points[0].linear_weights, options.start);
   if (penalised) solver.fit_null_model();
   return solver.follow(points, options, coef);
 }
@@ -240,9 +255,9 @@ std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& poin
   return {optima.begin() + 1, optima.end()};
 }
 
-double largest_lasso(const Problem& problem, const Doubles& tilt_weights, Runtime& runtime) {
+double largest_lasso(const Problem& problem, const Doubles& linear_weights, Runtime& runtime) {
   PathSolver solver(problem, problem.penalty, runtime);
-  solver.start(tilt_weights, {});
+  solver.start(linear_weights, {});
   return solver.fit_null_model();
 }
 

@@ -19,7 +19,7 @@ struct PathResult {
 };
 
 // Solves a sequence of nearby points: all without a penalty, or all with one. If some coefficients
-// escape the penalty, the points of a penalised path must share their tilt weights. Writes β as
+// escape the penalty, the points of a penalised path must share their linear weights. Writes β as
 // points × coefficients, with NaN for an unpenalised coefficient that cannot be estimated.
 // Under Firth's penalty, each unpenalised point gets the lowest optimum that multistart() finds.
 PathResult solve_path(const Problem& problem, const std::vector<Point>& points,
@@ -30,6 +30,6 @@ std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& poin
                                        Runtime& runtime);
 
 // The smallest lasso strength that keeps every penalised coefficient at zero.
-double largest_lasso(const Problem& problem, const Doubles& tilt_weights, Runtime& runtime);
+double largest_lasso(const Problem& problem, const Doubles& linear_weights, Runtime& runtime);
 
 }  // namespace klncc

@@ -3,6 +3,12 @@
 #include "klncc/simd/vectorised.hpp"
 
 namespace klncc {
+namespace {
+
+// In units of the last move. A straight line is no guide further out.
+constexpr double kLongestExtrapolation = 20;
+
+}  // namespace
 
 void Predictor::start_at(const Point& point) {
   earlier_ = latest_ = point;
@@ -25,13 +31,13 @@ double Predictor::distance_to(const Point& next) const {
     squares += (latest - earlier) * (latest - earlier);
   };
   add(earlier_.lasso + earlier_.ridge, latest_.lasso + latest_.ridge, next.lasso + next.ridge);
-  for (Index e = 0; e < length(next.tilt_weights); ++e) {
-    add(earlier_.tilt_weights[e], latest_.tilt_weights[e], next.tilt_weights[e]);
+  for (Index e = 0; e < length(next.linear_weights); ++e) {
+    add(earlier_.linear_weights[e], latest_.linear_weights[e], next.linear_weights[e]);
   }
-  return squares > 0 ? std::clamp(along / squares, 0.0, 20.0) : 0;
+  return squares > 0 ? std::clamp(along / squares, 0.0, kLongestExtrapolation) : 0;
 }
 
-void Predictor::predict(const Stops& batch, const Objective& objective, Iterate& current,
+void Predictor::predict(const Stops& batch, const SmoothPart& smooth, Iterate& current,
                         Iterate& trial) const {
   Lane distance;
   for (int lane = 0; lane < kLanes; ++lane)
@@ -39,18 +45,18 @@ void Predictor::predict(const Stops& batch, const Objective& objective, Iterate&
   current.value = current.loss = current.loss[latest_lane_];
   current.target_loss = current.target_loss[latest_lane_];
   vectorised([&] {
-    for (Index j = 0; j < objective.size(); ++j) {
-      const auto untilted = [&](int lane, const Point& point) {
-        return current.gradient[j][lane] - objective.tilt(j, point.tilt_weights);
+    for (Index j = 0; j < smooth.size(); ++j) {
+      const auto loss_gradient = [&](int lane, const Point& point) {
+        return current.gradient[j][lane] - smooth.linear_slope(j, point.linear_weights);
       };
       const double theta = current.theta[j][latest_lane_],
-                   gradient = untilted(latest_lane_, latest_);
+                   gradient = loss_gradient(latest_lane_, latest_);
       const double theta_move = theta - current.theta[j][earlier_lane_];
-      const double gradient_move = gradient - untilted(earlier_lane_, earlier_);
-      const Lane tilt = objective.tilt(j);
+      const double gradient_move = gradient - loss_gradient(earlier_lane_, earlier_);
+      const Lane linear_slope = smooth.linear_slope(j);
       current.theta[j] = theta;
-      current.gradient[j] = tilt + gradient;
-      if (theta != 0) current.value += tilt * theta;
+      current.gradient[j] = linear_slope + gradient;
+      if (theta != 0) current.value += linear_slope * theta;
       trial.theta[j] = theta == 0 ? Lane() : distance * theta_move + theta;
       trial.gradient[j] = distance * gradient_move + current.gradient[j];
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "klncc/solver/schedule.hpp"
+#include "klncc/solver/batches.hpp"
 
 namespace klncc {
 
@@ -13,8 +13,8 @@ class Predictor {
   void remember(const Stops& batch, LaneMask converged);
 
   // Puts the latest solution in every lane of `current`, and the guesses at each stop's solution
-  // and gradient in `trial`. The objective must have the batch's tilts.
-  void predict(const Stops& batch, const Objective& objective, Iterate& current,
+  // and gradient in `trial`. The smooth part must have the batch's linear weights.
+  void predict(const Stops& batch, const SmoothPart& smooth, Iterate& current,
                Iterate& trial) const;
 
  private:

@@ -1,9 +1,9 @@
-// The problem that the solver minimises, over θ = scale · β:
+// The objective that the solver minimises, over θ = scale · β:
 //
-//     Σ_k weight_k · (−ℓ_k(β))  −  Σ_e tilt_weight_e · tilt_e·β  +  penalty(θ)
+//     Σ_k weight_k · (−ℓ_k(β))  −  Σ_e linear_weight_e · linear_term_e·β  +  penalty(θ)
 //
 // Borrowing from an external model moves the response from ξ towards its pseudo-events ξ̃. The fit
-// sees that only through X'(ξ̃ − ξ), so it enters here as a linear "tilt".
+// sees that only through X'(ξ̃ − ξ), so it enters here as a linear term.
 #pragma once
 
 #include "klncc/penalty/penalty.hpp"
@@ -20,7 +20,7 @@ struct Block {
 struct Problem {
   std::vector<Block> blocks;  // the target first
   Doubles scale;
-  std::vector<Doubles> tilts;
+  std::vector<Doubles> linear_terms;
   Penalty penalty;
 
   Index size() const { return length(scale); }
@@ -31,7 +31,7 @@ struct Problem {
 // One point of a path.
 struct Point {
   double lasso = 0, ridge = 0;
-  Doubles tilt_weights;
+  Doubles linear_weights;
 
   bool penalised() const { return lasso > 0 || ridge > 0; }
 };

@@ -7,7 +7,8 @@
 namespace klncc {
 namespace {
 
-constexpr int kMostSteps = 300;
+// Bounds on the curvature along a step, over its typical value, that keep the next step finite.
+constexpr double kLeastStiffness = 1e-6, kMostStiffness = 1e9;
 
 class SpectralDescent {
  public:
@@ -28,7 +29,7 @@ class SpectralDescent {
   }
 
   // Returns the residual at the current point.
-  Lane plan_step() {
+  Lane propose_step() {
     Lane residual, slope, size;
     for (Index g = 0; g < penalty_.groups(); ++g) {
       residual = max(residual, penalty_.violation(g, x_.data(), gradient_.data(), strength_));
@@ -54,14 +55,16 @@ class SpectralDescent {
 
   // `response` is H times the step.
   void take_step(const Lanes& response, LaneMask lanes) {
-    Lane bend = 1e-300;
-    for (Index j = 0; j < length(x_); ++j) bend += step_[j] * response[j];
-    const Lane cautious = min(max(Lane() - slope_ / bend, 0.0), 1.0);
+    Lane step_curvature = kLeastDivisor;
+    for (Index j = 0; j < length(x_); ++j) step_curvature += step_[j] * response[j];
+    const Lane cautious = min(max(Lane() - slope_ / step_curvature, 0.0), 1.0);
     const Lane distance =
-        where(indicator(lanes), where(value_ + slope_ + (bend - best_) * 0.5, cautious, 1.0), 0.0);
-    value_ += distance * (slope_ + distance * bend * 0.5);
+        where(indicator(lanes),
+              where(value_ + slope_ + (step_curvature - best_) * 0.5, cautious, 1.0), 0.0);
+    value_ += distance * (slope_ + distance * step_curvature * 0.5);
     best_ = min(best_, value_);
-    stiffness_ = min(max(bend / max(size_, 1e-300), 1e-6), 1e9);
+    stiffness_ =
+        min(max(step_curvature / max(size_, kLeastDivisor), kLeastStiffness), kMostStiffness);
     for (Index j = 0; j < length(x_); ++j) {
       x_[j] += step_[j] * distance;
       gradient_[j] += response[j] * distance;
@@ -84,15 +87,15 @@ int proximal_gradient(const HessianProduct& hessian_times, const Subproblem& sub
   Lanes response(x.size());
   Lane goal;
   LaneMask open = subproblem.lanes;
-  for (int count = 0; count < kMostSteps; ++count) {
-    const Lane residual = vectorised([&] { return descent.plan_step(); });
-    if (count == 0) goal = residual * min(subproblem.reduction, 0.5);
+  for (int count = 0; count < kMostProducts; ++count) {
+    const Lane residual = vectorised([&] { return descent.propose_step(); });
+    if (count == 0) goal = residual * min(subproblem.reduction, kLeastReduction);
     open &= exceeding(residual, goal);
     if (open.none()) return count;
     hessian_times(descent.step(), response);
     vectorised([&] { descent.take_step(response, open); });
   }
-  return kMostSteps;
+  return kMostProducts;
 }
 
 }  // namespace klncc

@@ -3,6 +3,22 @@
 namespace klncc {
 namespace {
 
+// Costs, in cycles. For each row, a pass through the likelihood with all the lanes or with one:
+constexpr double kPassCycles = 40, kOneLanePassCycles = 10;
+// The entries that a cycle gets through in one lane, and in the triangle of a Gram matrix. An
+// evaluation of all the lanes takes a cycle for each.
+constexpr double kOneLaneEntries = 3, kGramEntries = 4;
+constexpr double kSweepsPerStep = 5;      // of coordinate descent, at a cycle for each Gram entry
+constexpr double kUpdateCycles = 700;     // for each coefficient, in a step without a Gram matrix
+constexpr double kCoordinateCycles = 50;  // for each coefficient in a sweep, beyond its Gram row
+constexpr double kCurvatureCost = 0.5;    // in evaluations, of a refresh with no Gram matrix
+
+// A Gram matrix pays while its entries number no more than a multiple of one Hessian-vector
+// product's cycles. Ridge needs few products, as a rule. Strongly correlated columns turn out to
+// need many, and then the multiple is one for every kProductsPerMultiple that a step has taken.
+constexpr double kRidgeMultiple = 0.3, kLassoMultiple = 1.5, kProductsPerMultiple = 8;
+constexpr double kLargestGram = 5000;  // coefficients: 100 MB of floats
+
 bool all_unpenalised(const WorkingSet& set) {
   const Doubles& weights = set.penalty().lasso_weight;
   return std::all_of(weights.begin(), weights.end(), [](double weight) { return weight == 0; });
@@ -10,57 +26,57 @@ bool all_unpenalised(const WorkingSet& set) {
 
 }  // namespace
 
-QuadraticModel::QuadraticModel(Objective& objective)
-    : objective_(objective),
-      rough_{{}, GramSolver<float>(objective.runtime())},
-      exact_{{}, GramSolver<double>(objective.runtime())} {}
+QuadraticModel::QuadraticModel(SmoothPart& smooth)
+    : smooth_(smooth),
+      single_{{}, GramSolver<float>(smooth.runtime())},
+      double_{{}, GramSolver<double>(smooth.runtime())} {}
 
 void QuadraticModel::refresh(const Lanes& theta, const Indices& support, int lane,
                              Precision precision) {
   curvatures_.clear();
-  curvatures_ = objective_.curvatures(theta, support, lane, precision);
+  curvatures_ = smooth_.curvatures(theta, support, lane, precision);
   precision_ = precision;
-  rough_.gram.clear();
-  exact_.gram.clear();
+  single_.gram.clear();
+  double_.gram.clear();
 }
 
 double QuadraticModel::refresh_cost(const WorkingSet& set, int width) const {
-  if (!worth_storing(set)) return 0.5;
-  // In cycles for each row: a product costs half a cycle an entry, and a pass over the lanes 40.
-  const double size = length(set.coefficients()), rows = objective_.rows();
-  const double entries = objective_.entries(set.coefficients()) / rows;
-  const double sweeps = all_unpenalised(set) ? 0 : 5 * size * size / rows;
-  const double iteration = sweeps + (width == 1 ? entries / 3 + 10 : entries + 40);
+  if (!worth_storing(set)) return kCurvatureCost;
+  const double size = length(set.coefficients()), rows = smooth_.rows();
+  const double entries = smooth_.entries(set.coefficients()) / rows;
+  const double sweeps = all_unpenalised(set) ? 0 : kSweepsPerStep * size * size / rows;
+  const double iteration = sweeps + (width == 1 ? entries / kOneLaneEntries + kOneLanePassCycles
+                                                : entries + kPassCycles);
   // Entries of new columns have to be computed either way.
-  const double known = std::min<double>(size, std::max(rough_.gram.size(), exact_.gram.size()));
-  return std::ceil(known / kLanes) * (entries / 4 * known / std::max(size, 1.0) + 40) / iteration;
+  const double known = std::min<double>(size, std::max(single_.gram.size(), double_.gram.size()));
+  return std::ceil(known / kLanes) *
+         (entries / kGramEntries * known / std::max(size, 1.0) + kPassCycles) / iteration;
 }
 
 bool QuadraticModel::worth_storing(const WorkingSet& set) const {
   if (all_unpenalised(set)) return true;
-  // Beyond this, the Gram matrix costs more than it saves in Hessian-vector products. Ridge needs
-  // few of those, as a rule; strongly correlated columns turn out to need many.
   const double size = length(set.coefficients());
   const double product =
-      objective_.entries(set.coefficients()) + 40.0 * objective_.rows() + 700 * size;
-  const double hardness = std::max(products_per_step_ / 8.0, ridge_only_ ? 0.3 : 1.5);
-  return size <= 5000 && size * size <= hardness * product;
+      smooth_.entries(set.coefficients()) + kPassCycles * smooth_.rows() + kUpdateCycles * size;
+  const double multiple = std::max(products_per_step_ / kProductsPerMultiple,
+                                   ridge_only_ ? kRidgeMultiple : kLassoMultiple);
+  return size <= kLargestGram && size * size <= multiple * product;
 }
 
 template <class Function>
 auto QuadraticModel::with_gram(const WorkingSet& set, Function function) {
   const auto call = [&](auto& stored) {
     if (stored.gram.members() != set.coefficients()) stored.solver.forget();
-    stored.gram.cover(set.coefficients(), objective_, curvatures_);
+    stored.gram.cover(set.coefficients(), smooth_, curvatures_);
     return function(stored.gram.view(), stored.solver);
   };
-  return precision_ == Precision::kRough ? call(rough_) : call(exact_);
+  return precision_ == Precision::kSingle ? call(single_) : call(double_);
 }
 
 Doubles QuadraticModel::typical_curvatures(const WorkingSet& set) const {
   Doubles typical;
   for (Index j : set.coefficients())
-    typical.push_back(std::max(objective_.typical_curvature(j), 1e-300));
+    typical.push_back(std::max(smooth_.typical_curvature(j), kLeastDivisor));
   return typical;
 }
 
@@ -75,7 +91,7 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
                         reduction,
                         lanes,
                         typical_curvatures(set),
-                        objective_.entries(members) / (size * (size + 50) + 1)};
+                        smooth_.entries(members) / (size * (size + kCoordinateCycles) + 1)};
   ridge_only_ = !any_nonzero(strength.lasso);
   Lanes x = subproblem.theta;
   if (members.empty() || lanes.none()) return x;
@@ -86,8 +102,8 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
     const int width = width_for(64 - __builtin_clzll(lanes.to_ullong()));
     const auto hessian_times = [&](const Lanes& in, Lanes& out) {
       std::fill(out.begin(), out.end(), Lane());
-      objective_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), width}},
-                               precision_);
+      smooth_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), width}},
+                            precision_);
     };
     if (ridge_only_) {
       conjugate_gradient(hessian_times, subproblem, x);
@@ -99,18 +115,18 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
   return x;
 }
 
-double QuadraticModel::smallest_pivot(const WorkingSet& set) {
+double QuadraticModel::independence(const WorkingSet& set) {
   return with_gram(set, [&](auto gram, auto& solver) {
-    return solver.smallest_pivot(gram, typical_curvatures(set));
+    return solver.independence(gram, typical_curvatures(set));
   });
 }
 
-Indices aliased_among(const Indices& coefficients, Objective& objective) {
+Indices aliased_among(const Indices& coefficients, SmoothPart& smooth) {
   Gram<double> gram;
-  gram.cover(coefficients, objective, objective.flat_curvatures());
+  gram.cover(coefficients, smooth, smooth.flat_curvatures());
   Doubles typical;
-  for (Index j : coefficients) typical.push_back(objective.typical_curvature(j));
-  Indices aliased = dependent_columns(gram.copy(), typical, objective.runtime());
+  for (Index j : coefficients) typical.push_back(smooth.typical_curvature(j));
+  Indices aliased = dependent_columns(gram.copy(), typical, smooth.runtime());
   for (Index& place : aliased) place = coefficients[place];
   return aliased;
 }

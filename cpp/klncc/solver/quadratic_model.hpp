@@ -5,11 +5,11 @@
 
 namespace klncc {
 
-// The exact Hessian at one recent point. All lanes share it, and it is kept for as long as it
-// steers well. It picks the way to solve each Newton subproblem.
+// The approximate Hessian: the true one at one recent point. All lanes share it, and it is kept for
+// as long as its steps are good. It picks the way to solve each Newton subproblem.
 class QuadraticModel {
  public:
-  explicit QuadraticModel(Objective& objective);
+  explicit QuadraticModel(SmoothPart& smooth);
 
   bool ready() const { return !curvatures_.empty(); }
   void refresh(const Lanes& theta, const Indices& support, int lane, Precision precision);
@@ -21,7 +21,7 @@ class QuadraticModel {
                  const Lane& reduction, LaneMask lanes);
 
   // The smallest share of a column's typical curvature that the earlier columns leave unexplained.
-  double smallest_pivot(const WorkingSet& set);
+  double independence(const WorkingSet& set);
 
  private:
   template <class T>
@@ -34,16 +34,16 @@ class QuadraticModel {
   bool worth_storing(const WorkingSet& set) const;
   Doubles typical_curvatures(const WorkingSet& set) const;
 
-  Objective& objective_;
+  SmoothPart& smooth_;
   BlockCurvatures curvatures_;
-  Precision precision_ = Precision::kRough;
+  Precision precision_ = Precision::kSingle;
   bool ridge_only_ = false;
   int products_per_step_ = 0;  // the most that a subproblem has taken without a Gram matrix
-  Stored<float> rough_;
-  Stored<double> exact_;
+  Stored<float> single_;
+  Stored<double> double_;
 };
 
 // The listed coefficients whose columns are combinations of earlier ones, or carry no information.
-Indices aliased_among(const Indices& coefficients, Objective& objective);
+Indices aliased_among(const Indices& coefficients, SmoothPart& smooth);
 
 }  // namespace klncc

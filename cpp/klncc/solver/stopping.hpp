@@ -1,4 +1,4 @@
-// When an unpenalised fit is finished, and how a fit with no finite optimum shows itself.
+// When an unpenalised fit is finished.
 #pragma once
 
 #include "klncc/solver/working_set.hpp"
@@ -9,41 +9,32 @@ namespace klncc {
 // Towards a finite optimum the gain that it promises collapses. Under separation the gain vanishes
 // too, but only by a factor of about e a step, and the steps stay long.
 struct NewtonStep {
-  Lanes step;  // by place in the working set
-  Lane gain;   // the promised fall in the objective, for each event
-  Lane reach;  // how far it moves the linear predictors
+  Lanes step;     // by place in the working set
+  Lane gain;      // the promised fall in the objective, for each event
+  Lane movement;  // how far it moves the linear predictors
 
   NewtonStep(const Iterate& from, Lanes to, LaneMask lanes, const WorkingSet& set,
-             Objective& objective);
+             SmoothPart& smooth);
 
+  bool is_long(int lane) const { return movement[lane] > kLongStep; }
   // `last_gain` is that of the step before if both had this lane's own Hessian, else infinite.
-  bool separated(int lane, double last_gain) const {
-    return reach[lane] > kLongStep && gain[lane] < 1e-10 && gain[lane] > kStalled * last_gain;
-  }
-  // Too early to tell, but time to be careful.
-  bool suspicious(int lane) const { return reach[lane] > kLongStep && gain[lane] < 1e-7; }
+  bool stalled(int lane, double last_gain) const { return gain[lane] > kStalled * last_gain; }
+
+  // Too early to tell separation, but time for safeguarded steps.
+  bool suspicious(int lane) const { return is_long(lane) && gain[lane] < kSuspiciousGain; }
   bool negligible(int lane, double last_gain) const {
-    // Rounding sets a floor on the gain when columns are nearly collinear.
-    return reach[lane] <= kLongStep &&
-           gain[lane] < (gain[lane] > kStalled * last_gain ? 1e-16 : 1e-20);
+    return movement[lane] <= kLongStep &&
+           gain[lane] < (stalled(lane, last_gain) ? kRoundingGain : kNegligibleGain);
   }
 
  private:
-  static constexpr double kLongStep = 0.1, kStalled = 0.1;
+  static constexpr double kLongStep = 0.1;  // under separation a step is about 1
+  static constexpr double kStalled = 0.1;   // under separation the ratio of gains is about 1/e
+  static constexpr double kSuspiciousGain = 1e-7;  // single precision cannot see less
+  // The gain is the square of the step, so this leaves ten digits.
+  static constexpr double kNegligibleGain = 1e-20;
+  // Rounding sets a floor on the gain when columns are nearly collinear.
+  static constexpr double kRoundingGain = 1e-16;
 };
-
-// A tilt that no response could produce makes the objective fall without limit.
-inline bool unbounded(const Iterate& at, int lane, const Objective& objective) {
-  return at.value[lane] < -1e3 * objective.magnitude();
-}
-
-// Steps can stall long before that shows. This looks much further out in the same direction.
-bool unbounded_further_on(const Iterate& at, int lane, int width, const WorkingSet& set,
-                          const Strength& strength, Objective& objective);
-
-// The coefficients whose part in `direction` (by place in the set) is at least `share` of the
-// largest.
-Indices leading_coefficients(const Lanes& direction, int lane, double share, const WorkingSet& set,
-                             const Objective& objective);
 
 }  // namespace klncc

@@ -33,6 +33,10 @@ template <class T>
 Descended coordinate_descent(Square<T> gram, const Subproblem& subproblem, Index sweeps_per_lane,
                              Lane& first_residual, Lanes& x, Runtime& runtime);
 
+// The two methods below stop after this many products, and never before the residual has halved.
+constexpr int kMostProducts = 300;
+constexpr double kLeastReduction = 0.5;
+
 // For working sets too large or too sparse for a Gram matrix: one method for a penalty with a lasso
 // term, which returns the number of products that it took, and one for ridge alone.
 using HessianProduct = std::function<void(const Lanes& in, Lanes& out)>;

@@ -7,23 +7,31 @@
 namespace klncc {
 namespace {
 
+// Correlated columns pass their bound together, and most fall back once a few are in. So one round
+// admits only this many groups, and this share of those already inside.
+constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
+constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
+constexpr double kMostKept = 0.9;      // dropping fewer saves less than the disruption costs
+
 // The share of its lasso bound that a group's gradient reaches, in each of some lanes.
-struct Pressure {
+struct BoundRatio {
   const Penalty& penalty;
   const Lane* gradient;
   Lane per_bound;
 
-  Pressure(const Penalty& all, const Iterate& at, const Strength& strength, LaneMask lanes)
+  BoundRatio(const Penalty& all, const Iterate& at, const Strength& strength, LaneMask lanes)
       : penalty(all),
         gradient(at.gradient.data()),
-        per_bound(indicator(lanes) / max(strength.lasso, 1e-150)) {}
+        per_bound(indicator(lanes) / max(strength.lasso, kLeastLasso)) {}
 
   Lane on(Index group) const {
     return where(per_bound,
                  penalty.norm(group, gradient) * per_bound * (1 / penalty.lasso_weight[group]),
                  0.0);
   }
-  bool exceeds(Index group, double share) const { return any_nonzero(max(on(group) - share, 0.0)); }
+  bool exceeds(Index group, double threshold) const {
+    return any_nonzero(max(on(group) - threshold, 0.0));
+  }
 };
 
 }  // namespace
@@ -78,12 +86,13 @@ Lane WorkingSet::violation_outside(const Iterate& at, const Strength& strength) 
 }
 
 Indices WorkingSet::neighbourhood(const Iterate& at, const Iterate& guess, const Strength& strength,
-                                  LaneMask lanes, double share) const {
-  const Pressure known(*all_, at, strength, lanes), guessed(*all_, guess, strength, lanes);
+                                  LaneMask lanes, double threshold) const {
+  const BoundRatio known(*all_, at, strength, lanes), guessed(*all_, guess, strength, lanes);
   Indices near = coefficients_;
   vectorised([&] {
     for (Index group = 0; group < all_->groups(); ++group) {
-      if (!outside(group) || !(known.exceeds(group, share) || guessed.exceeds(group, share)))
+      if (!outside(group) ||
+          !(known.exceeds(group, threshold) || guessed.exceeds(group, threshold)))
         continue;
       for (Index j = all_->begin(group); j < all_->end(group); ++j) near.push_back(j);
     }
@@ -91,36 +100,36 @@ Indices WorkingSet::neighbourhood(const Iterate& at, const Iterate& guess, const
   return near;
 }
 
-bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lanes, double share) {
-  const Pressure pressure(*all_, at, strength, lanes);
+bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lanes,
+                       double threshold) {
+  const BoundRatio ratio(*all_, at, strength, lanes);
   std::vector<std::pair<double, Index>> candidates;
   vectorised([&] {
     for (Index group = 0; group < all_->groups(); ++group) {
-      if (outside(group) && pressure.exceeds(group, share))
-        candidates.emplace_back(largest(pressure.on(group)), group);
+      if (outside(group) && ratio.exceeds(group, threshold))
+        candidates.emplace_back(largest(ratio.on(group)), group);
     }
   });
-  // Correlated columns press together, and most let go once a few are in. Far past the bound, as
-  // under ridge, they will all be needed.
   std::sort(candidates.rbegin(), candidates.rend());
-  const Index room = 50 + length(groups_) * 0.3;
-  for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > 1e3); ++k)
+  const Index room = kAdmitted + length(groups_) * kAdmittedShare;
+  for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > kFarPastBound);
+       ++k)
     add(candidates[k].second);
   return !candidates.empty();
 }
 
-bool WorkingSet::prune(const Iterate& at, const Strength& strength, LaneMask lanes, double share) {
-  const Pressure pressure(*all_, at, strength, lanes);
+bool WorkingSet::prune(const Iterate& at, const Strength& strength, LaneMask lanes,
+                       double threshold) {
+  const BoundRatio ratio(*all_, at, strength, lanes);
   std::vector<char> needed(all_->groups());
   vectorised([&] {
     for (Index group : groups_) {
       needed[group] = all_->lasso_weight[group] == 0 ||
                       any_nonzero(all_->norm(group, at.theta.data())) ||
-                      pressure.exceeds(group, share);
+                      ratio.exceeds(group, threshold);
     }
   });
-  // Dropping a few saves less than the disruption costs.
-  if (std::count(needed.begin(), needed.end(), 1) >= 0.9 * length(groups_)) return false;
+  if (std::count(needed.begin(), needed.end(), 1) >= kMostKept * length(groups_)) return false;
   keep_if([&](Index group) { return needed[group]; });
   return true;
 }

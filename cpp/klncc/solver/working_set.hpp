@@ -1,7 +1,7 @@
 #pragma once
 
-#include "klncc/solver/conjugation.hpp"
-#include "klncc/solver/objective.hpp"
+#include "klncc/solver/smooth_part.hpp"
+#include "klncc/solver/subspace.hpp"
 
 namespace klncc {
 
@@ -22,20 +22,19 @@ class WorkingSet {
   // The most by which a gradient outside the set exceeds its lasso bound.
   Lane violation_outside(const Iterate& at, const Strength& strength) const;
 
-  // The coefficients inside, and those whose gradient in either iterate reaches `share` of its
-  // bound.
+  // The coefficients inside, and those that pass screening (see below) in either iterate.
   Indices neighbourhood(const Iterate& at, const Iterate& guess, const Strength& strength,
-                        LaneMask lanes, double share) const;
+                        LaneMask lanes, double threshold) const;
 
   void add(Index group);
   // Removes groups for good.
   void bar(const Indices& groups);
 
-  // A group is pressed if its gradient exceeds `share` of its lasso bound in one of `lanes`. These
-  // add the pressed groups, the strongest first, and drop those that are neither pressed nor in
-  // use. They return whether the set has changed.
-  bool admit(const Iterate& at, const Strength& strength, LaneMask lanes, double share);
-  bool prune(const Iterate& at, const Strength& strength, LaneMask lanes, double share);
+  // A group passes screening if its gradient exceeds `threshold` times its lasso bound in one of
+  // `lanes`. These add the groups that pass, the strongest first, and drop those that neither pass
+  // nor are in use. They return whether the set has changed.
+  bool admit(const Iterate& at, const Strength& strength, LaneMask lanes, double threshold);
+  bool prune(const Iterate& at, const Strength& strength, LaneMask lanes, double threshold);
 
  private:
   enum State : char { kOutside, kInside, kBarred };

@@ -89,22 +89,22 @@ class Arrangement {
     return sets;
   }
 
-  Cohort cohort(const Run& run) const {
-    MatchedSets strata = sets(run);
+  Strata strata(const Run& run) const {
+    MatchedSets groups = sets(run);
     const Index count = run.rows;
-    Cohort cohort{std::move(strata.start),
-                  std::move(strata.weight),
-                  std::move(strata.is_case),
+    Strata strata{std::move(groups.start),
+                  std::move(groups.weight),
+                  std::move(groups.is_case),
                   Doubles(count, 0.0),
                   {},
                   Doubles(count, 1.0),
                   outcome_.ties != Ties::kBreslow};
-    if (!outcome_.time) return cohort;  // A matched set is a stratum with one time.
-    cohort.time = gather<double>(outcome_.time, 0, count);
-    if (outcome_.entry) cohort.entry = gather<double>(outcome_.entry, 0, count);
-    if (outcome_.weight) cohort.row_weight = gather<double>(outcome_.weight, 0, count);
-    std::fill(cohort.weight.begin(), cohort.weight.end(), 1.0);
-    return cohort;
+    if (!outcome_.time) return strata;  // A matched set is a stratum with one time.
+    strata.time = gather<double>(outcome_.time, 0, count);
+    if (outcome_.entry) strata.entry = gather<double>(outcome_.entry, 0, count);
+    if (outcome_.weight) strata.row_weight = gather<double>(outcome_.weight, 0, count);
+    std::fill(strata.weight.begin(), strata.weight.end(), 1.0);
+    return strata;
   }
 
   RowOrder order;
@@ -132,9 +132,9 @@ Doubles Study::arrange(const Outcome& outcome) {
   for (const Run& run : arranged.runs()) {
     auto& likelihood = parts.emplace_back(Part{run.rows, nullptr}).likelihood;
     if (run.kind == kRiskSets) {
-      auto risk_sets = std::make_shared<CoxLikelihood>(arranged.cohort(run));
+      auto risk_sets = std::make_shared<CoxLikelihood>(arranged.strata(run));
       likelihood = risk_sets;
-      if (outcome.time) cohort_ = risk_sets;
+      if (outcome.time) cox_ = risk_sets;
     } else if (run.kind == kSingleCase) {
       likelihood = single_case_likelihood(arranged.sets(run));
     } else if (run.kind == kSeveralCases) {
@@ -149,9 +149,9 @@ Doubles Study::arrange(const Outcome& outcome) {
   const Index informative = arranged.first_row(kNoContrast);
   for (Index i = 0; i < informative; ++i) {
     const Index row = arranged.order.source[i];
-    mass_ += outcome.event[row] * (outcome.weight ? outcome.weight[row] : 1);
+    weighted_events_ += outcome.event[row] * (outcome.weight ? outcome.weight[row] : 1);
   }
-  row_curvature_ = mass_ / outcome.rows;
+  row_curvature_ = weighted_events_ / outcome.rows;
   contrasts_ = informative - arranged.informative_groups();
   Doubles weights;
   if (outcome.weight) weights = arranged.gather<double>(outcome.weight, 0, outcome.rows);

@@ -27,10 +27,10 @@ constexpr Index kCachedRows = 20'000;
 
 // A large cohort's risk sets tie all its rows together. But the inputs of a Gram matrix are so few
 // that it is quicker to multiply them twice, a run at a time, than to keep their lanes.
-void pass_twice(const Study& study, const Columns& inputs, const RiskShares& shares,
+void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps& steps,
                 const Columns& outputs, const Product& product, Runtime& runtime) {
   constexpr Index kRun = 1024;
-  const Scratch<double> nodes(runtime, shares.nodes() * product.width),
+  const Scratch<double> nodes(runtime, steps.nodes() * product.width),
       lanes(runtime, kRun * product.width);
   const auto multiplied = [&](Index first) {
     const RowValues values{lanes.data(), std::min(kRun, study.rows() - first), product.width,
@@ -38,14 +38,14 @@ void pass_twice(const Study& study, const Columns& inputs, const RiskShares& sha
     inputs.multiply(product.coef, values, runtime);
     return values;
   };
-  std::fill_n(nodes.data(), shares.nodes() * product.width, 0.0);
+  std::fill_n(nodes.data(), steps.nodes() * product.width, 0.0);
   std::fill_n(product.sums, product.outputs.size(), Lane());
   for (Index first = 0; first < study.rows(); first += kRun)
-    shares.gather(multiplied(first), nodes.data());
-  shares.couple(nodes.data(), product.width);
+    steps.gather(multiplied(first), nodes.data());
+  steps.couple(nodes.data(), product.width);
   for (Index first = 0; first < study.rows(); first += kRun) {
     const RowValues values = multiplied(first);
-    shares.finish(values, nodes.data());
+    steps.finish(values, nodes.data());
     outputs.correlate(values, product.sums, runtime);
   }
 }
@@ -54,9 +54,9 @@ void pass_twice(const Study& study, const Columns& inputs, const RiskShares& sha
 
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const Curvature& curvature, Runtime& runtime) {
-  const auto* shares = dynamic_cast<const RiskShares*>(&curvature);
+  const CurvatureSteps* steps = curvature.steps();
   const auto few_inputs = [](const Product& product) { return length(product.inputs) <= kLanes; };
-  if (!shares || !matrix.divisible() || study.rows() <= kCachedRows ||
+  if (!steps || !matrix.divisible() || study.rows() <= kCachedRows ||
       !std::all_of(products.begin(), products.end(), few_inputs)) {
     const auto apply = [&](Index, RowValues values, Runtime& own) { curvature.apply(values, own); };
     return pass_over_rows(study, matrix, products, apply, runtime);
@@ -65,7 +65,7 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
   const Index count = length(products);
   runtime.share_out(count, columns.work, [&](Index begin, Index end, Runtime& own) {
     for (Index k = count - end; k < count - begin; ++k)
-      pass_twice(study, *columns.inputs[k], *shares, *columns.outputs[k], products[k], own);
+      pass_twice(study, *columns.inputs[k], *steps, *columns.outputs[k], products[k], own);
   });
 }
 

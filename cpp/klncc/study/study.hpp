@@ -48,9 +48,11 @@ class Study {
   // one more entry than there are runs.
   const Indices& segment_starts() const { return segment_starts_; }
   // The likelihood of a cohort, whose rows come first; null for matched sets.
-  const CoxLikelihood* cohort() const { return cohort_.get(); }
+  const CoxLikelihood* cox() const { return cox_.get(); }
 
-  double mass() const { return mass_; }  // weighted events in the groups that carry information
+  double weighted_events() const {
+    return weighted_events_;
+  }  // weighted events in the groups that carry information
   // A typical diagonal entry of ∇²A.
   double row_curvature() const { return row_curvature_; }
   // Rows less groups, over the groups that carry information: no more columns can be estimated.
@@ -73,12 +75,12 @@ class Study {
   std::shared_ptr<const RowOrder> order_;
   std::shared_ptr<const Matrix> matrix_;
   std::shared_ptr<const Likelihood> likelihood_;
-  std::shared_ptr<const CoxLikelihood> cohort_;
+  std::shared_ptr<const CoxLikelihood> cox_;
   std::shared_ptr<const Doubles> offset_;
   std::shared_ptr<std::shared_ptr<const Origin>> origin_ =
       std::make_shared<std::shared_ptr<const Origin>>();
   Indices segment_starts_;
-  double mass_ = 0, row_curvature_ = 1;
+  double weighted_events_ = 0, row_curvature_ = 1;
   Index contrasts_ = 0;
 };
 

@@ -12,7 +12,7 @@ struct Linearisation {
 // Makes up for a Hessian that was taken somewhere else. The last two steps reveal the true
 // curvature in their plane, so each new step starts from the best point of that plane. Once the
 // active set has settled, this is the preconditioned conjugate gradient method.
-class Conjugation {
+class SubspaceAcceleration {
  public:
   // Moves `at` in `lanes`. Other lanes forget their history.
   void improve(Linearisation& at, const Penalty& penalty, const Strength& strength, LaneMask lanes,

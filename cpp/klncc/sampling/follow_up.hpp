@@ -14,7 +14,7 @@ struct Caliper {
 };
 
 // One element for each row, in any order. A row is at risk on (entry, time].
-struct Cohort {
+struct FollowUp {
   std::vector<double> time;
   std::vector<double> entry;  // Empty if every row is at risk from the start.
   std::vector<std::uint8_t> event;

@@ -1,4 +1,4 @@
-#include "klncc/solver/conjugation.hpp"
+#include "klncc/solver/subspace.hpp"
 
 #include <tuple>
 
@@ -7,31 +7,38 @@
 namespace klncc {
 namespace {
 
+// Curvatures from differences are unreliable far from the optimum. So a plane counts as a line if
+// the squared sine of its steps' angle is under this, and long leaps are refused.
+constexpr double kLeastSquaredSine = 1e-2;
+constexpr double kMostOfLastStep = 5, kMostOfEarlierStep = 2;  // in a plane
+constexpr double kMostBack = -0.9, kMostForward = 2;           // on a line
+// Long early steps leave errors in the history that would swamp the last digits, so it is dropped
+// once the residual has fallen by this factor.
+constexpr double kHistoryLife = 1e-3;
+
 // The objective in the plane of two steps z and p: its slopes, and its curvatures.
 struct Plane {
   Lane z, p, zz, zp, pp;
 
-  // The multiples of z and p that reach the minimum. Curvatures from differences are rough far from
-  // the optimum, so a plane that is nearly a line counts as one, and long leaps are refused.
+  // The multiples of z and p that reach the minimum.
   std::pair<double, double> minimum(int lane, double known) const {
     if (known < 1 || !(zz[lane] > 0)) return {0, 0};
     const double determinant = zz[lane] * pp[lane] - zp[lane] * zp[lane];
-    if (known > 1 && determinant > 1e-2 * zz[lane] * pp[lane]) {
+    if (known > 1 && determinant > kLeastSquaredSine * zz[lane] * pp[lane]) {
       const double a = (zp[lane] * p[lane] - pp[lane] * z[lane]) / determinant;
       const double b = (zp[lane] * z[lane] - zz[lane] * p[lane]) / determinant;
-      if (a > -1 && a < 5 && std::abs(b) < 2) return {a, b};
+      if (a > -1 && a < kMostOfLastStep && std::abs(b) < kMostOfEarlierStep) return {a, b};
     }
     const double a = -z[lane] / zz[lane];
-    return {std::isfinite(a) ? std::clamp(a, -0.9, 2.0) : 0, 0};
+    return {std::isfinite(a) ? std::clamp(a, kMostBack, kMostForward) : 0, 0};
   }
 };
 
 }  // namespace
 
-void Conjugation::improve(Linearisation& at, const Penalty& penalty, const Strength& strength,
-                          LaneMask lanes, const Lane& residual) {
-  // Long early steps leave errors in the history that would swamp the last digits.
-  known_ = where(residual - first_residual_ * 1e-3, known_ * indicator(lanes), 0.0);
+void SubspaceAcceleration::improve(Linearisation& at, const Penalty& penalty,
+                                   const Strength& strength, LaneMask lanes, const Lane& residual) {
+  known_ = where(residual - first_residual_ * kHistoryLife, known_ * indicator(lanes), 0.0);
   first_residual_ = where(known_, first_residual_, residual);
   if (!any_nonzero(known_)) {
     start_ = move_ = at;
@@ -51,9 +58,9 @@ void Conjugation::improve(Linearisation& at, const Penalty& penalty, const Stren
         sums.zz += z[j] * z_response[j], sums.zp += p[j] * z_response[j],
             sums.pp += p[j] * p_response[j];
       });
-      sums.zz += penalty.bend(g, theta, z, z, strength);
-      sums.zp += penalty.bend(g, theta, z, p, strength);
-      sums.pp += penalty.bend(g, theta, p, p, strength);
+      sums.zz += penalty.second_derivative(g, theta, z, z, strength);
+      sums.zp += penalty.second_derivative(g, theta, z, p, strength);
+      sums.pp += penalty.second_derivative(g, theta, p, p, strength);
     }
     return sums;
   });

@@ -1,4 +1,4 @@
-// The smooth part of a Problem: its value, gradient and curvature, on the θ scale.
+// The objective less its group elastic net: its value, gradient and curvature, on the θ scale.
 #pragma once
 
 #include "klncc/solver/problem.hpp"
@@ -6,8 +6,8 @@
 
 namespace klncc {
 
-// Rough products use single precision. They steer the search, and never certify a result.
-enum class Precision { kRough, kExact };
+// Products in single precision guide the search, and never certify a result.
+enum class Precision { kSingle, kDouble };
 
 struct Request {
   int width;
@@ -19,7 +19,7 @@ struct Request {
 struct Iterate {
   Lanes theta, gradient;
   Lane value;        // the whole smooth part
-  Lane loss;         // the same without the tilts
+  Lane loss;         // the same without the linear terms
   Lane target_loss;  // the first block's, unweighted
   Lane spread;       // the widest range of lp in a block, if it was asked for
 
@@ -32,24 +32,24 @@ struct Iterate {
 // ∇²A of every block at one point.
 using BlockCurvatures = std::vector<std::unique_ptr<Curvature>>;
 
-class Objective {
+class SmoothPart {
  public:
-  Objective(const Problem& problem, Runtime& runtime);
+  SmoothPart(const Problem& problem, Runtime& runtime);
 
-  // Sets each lane's weight for each tilt.
-  void set_tilts(Lanes weights) { tilt_weights_ = std::move(weights); }
+  // Sets each lane's weight for each linear term.
+  void set_linear_weights(Lanes weights) { linear_weights_ = std::move(weights); }
 
-  // The tilts' contribution to the gradient, at given weights or at the lanes' own.
+  // The linear terms' contribution to the gradient, at given weights or at the lanes' own.
   template <class Weights>
-  typename Weights::value_type tilt(Index j, const Weights& weights) const {
+  typename Weights::value_type linear_slope(Index j, const Weights& weights) const {
     typename Weights::value_type slope = 0;
     for (Index e = 0; e < length(weights); ++e)
-      slope += weights[e] * (-problem_.tilts[e][j] * unit_[j]);
+      slope += weights[e] * (-problem_.linear_terms[e][j] * unit_[j]);
     return slope;
   }
-  Lane tilt(Index j) const { return tilt(j, tilt_weights_); }
+  Lane linear_slope(Index j) const { return linear_slope(j, linear_weights_); }
 
-  // Fills in the values, and the gradient of `wanted`. θ is zero outside `support`.
+  // Fills in the values, and the gradient of `wanted`. θ is zero except on `support`.
   void evaluate(Iterate& at, const Indices& support, const Indices& wanted, Request request);
   void evaluate_origin(Iterate& at);
   // The largest entry of the gradient at zero, with a floor for when there is none.
@@ -67,12 +67,12 @@ class Objective {
   Index size() const { return problem_.size(); }
   bool self_penalised() const { return problem_.self_penalised(); }
   Index rows() const { return rows_; }
-  double mass() const { return mass_; }  // weighted events: the scale of changes in the value
-  double magnitude() const { return mass_ + std::abs(origin_loss_); }
+  double weighted_events() const { return weighted_events_; }  // the scale of changes in the value
+  double magnitude() const { return weighted_events_ + std::abs(origin_loss_); }
   // The order of magnitude of H's diagonal.
   double typical_curvature(Index j) const { return typical_curvature_[j]; }
   // The most that a unit change of θ_j moves a linear predictor.
-  double reach(Index j) const { return reach_[j]; }
+  double largest_value(Index j) const { return largest_value_[j]; }
   // The range over which a whole step, with an entry for each listed coefficient, moves them.
   double movement(const Lanes& step, const Indices& support, int lane);
   double entries(const Indices& coefficients) const;
@@ -81,6 +81,10 @@ class Objective {
  private:
   // An iterate's arrays have an entry for every coefficient; a direction's, for those listed.
   enum class Operand { kIterate, kDirection };
+  // Where an operand keeps the i-th of the listed coefficients.
+  static Index entry(Operand operand, const Indices& listed, Index i) {
+    return operand == Operand::kIterate ? listed[i] : i;
+  }
 
   const Matrix& matrix(Index block, Precision precision);
   Indices columns_in_use(Index block, const Indices& coefficients, const Lane* values,
@@ -94,9 +98,9 @@ class Objective {
 
   const Problem& problem_;
   Runtime& runtime_;
-  Lanes tilt_weights_;
-  Doubles unit_, origin_gradient_, data_gradient_, typical_curvature_, reach_, entries_;
-  double origin_loss_ = 0, origin_target_loss_ = 0, mass_ = 0, gradient_floor_ = 0;
+  Lanes linear_weights_;
+  Doubles unit_, origin_gradient_, data_gradient_, typical_curvature_, largest_value_, entries_;
+  double origin_loss_ = 0, origin_target_loss_ = 0, weighted_events_ = 0, gradient_floor_ = 0;
   Index rows_ = 0;
 
   std::vector<std::unique_ptr<Matrix>> approximations_;

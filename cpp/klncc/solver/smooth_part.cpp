@@ -1,33 +1,15 @@
-#include "klncc/solver/objective.hpp"
+#include "klncc/solver/smooth_part.hpp"
 
 #include <numeric>
 
+#include "klncc/simd/elementary.hpp"
 #include "klncc/simd/vectorised.hpp"
 
 namespace klncc {
-
 namespace {
 
-// The range of lp and zero, in each lane.
-struct Range {
-  Lane top, bottom;
-
-  void include(RowValues lp) {
-    with_width(lp.width, [&](auto width) {
-      Range own;
-      for (Index i = 0; i < lp.rows; ++i) {
-        for (int lane = 0; lane < width; ++lane) {
-          own.top[lane] = std::max(own.top[lane], lp.data[i * width + lane]);
-          own.bottom[lane] = std::min(own.bottom[lane], lp.data[i * width + lane]);
-        }
-      }
-      include(own);
-    });
-  }
-  void include(const Range& other) {
-    top = max(top, other.top), bottom = min(bottom, other.bottom);
-  }
-};
+// The gradient's scale is at least this share of its standard deviation under the null model.
+constexpr double kLeastGradientScale = 1e-4;
 
 }  // namespace
 
@@ -44,22 +26,22 @@ void Iterate::take(const Iterate& other, LaneMask lanes, const Indices& support,
   spread = where(chosen, other.spread, spread);
 }
 
-Objective::Objective(const Problem& problem, Runtime& runtime)
+SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
     : problem_(problem),
       runtime_(runtime),
-      tilt_weights_(problem.tilts.size()),
+      linear_weights_(problem.linear_terms.size()),
       unit_(size()),
       origin_gradient_(size()),
       data_gradient_(size()),
       typical_curvature_(size()),
-      reach_(size()),
+      largest_value_(size()),
       entries_(size()) {
   for (Index j = 0; j < size(); ++j) unit_[j] = 1 / problem.scale[j];
   for (const Block& block : problem.blocks) {
     const auto origin = block.study.origin(runtime);
     if (&block == &problem.blocks.front()) origin_target_loss_ = origin->loss;
     origin_loss_ += block.weight * origin->loss;
-    mass_ += block.weight * block.study.mass();
+    weighted_events_ += block.weight * block.study.weighted_events();
     rows_ += block.study.rows();
     const auto& summaries = block.study.matrix().summaries();
     for (Index j = 0; j < size(); ++j) {
@@ -71,21 +53,22 @@ Objective::Objective(const Problem& problem, Runtime& runtime)
       typical_curvature_[j] +=
           block.weight * block.study.row_curvature() * column.squares * unit * unit;
       entries_[j] += column.entries;
-      if (block.study.mass() == 0) continue;
+      if (block.study.weighted_events() == 0) continue;
       data_gradient_[j] += slope;
-      reach_[j] = std::max(reach_[j], column.reach * unit);
+      largest_value_[j] = std::max(largest_value_[j], column.largest_value * unit);
     }
   }
   gradient_floor_ = std::numeric_limits<double>::min();
   for (double curvature : typical_curvature_) {
-    gradient_floor_ = std::max(gradient_floor_, 1e-4 * std::sqrt(curvature * mass_));
+    gradient_floor_ =
+        std::max(gradient_floor_, kLeastGradientScale * std::sqrt(curvature * weighted_events_));
   }
 }
 
 // Takes products of coefficients through one block's columns, and adds its weighted share to each.
 template <class Function>
-void Objective::pass(Index block, const std::vector<Product>& products, Operand operand,
-                     Precision precision, const Function& function) {
+void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand operand,
+                      Precision precision, const Function& function) {
   const Block& data = problem_.blocks[block];
   Index room = 0;
   for (const Product& product : products) room += length(product.inputs) + length(product.outputs);
@@ -112,21 +95,21 @@ void Objective::pass(Index block, const std::vector<Product>& products, Operand 
       for (Index i = 0; i < length(wanted[k]->outputs); ++i) {
         const Index j = wanted[k]->outputs[i];
         if (data.column[j] < 0) continue;
-        wanted[k]->sums[operand == Operand::kIterate ? j : i] += *sum++ * (data.weight * unit_[j]);
+        wanted[k]->sums[entry(operand, wanted[k]->outputs, i)] += *sum++ * (data.weight * unit_[j]);
       }
     }
   });
 }
 
-void Objective::evaluate(Iterate& at, const Indices& support, const Indices& wanted,
-                         Request request) {
+void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wanted,
+                          Request request) {
   at.value = at.loss = at.spread = 0;
   const std::vector<Product> product{
       {support, wanted, at.theta.data(), at.gradient.data(), request.width}};
   vectorised([&] {
-    for (Index j : wanted) at.gradient[j] = tilt(j);
-    if (tilt_weights_.empty()) return;
-    for (Index j : support) at.value += tilt(j) * at.theta[j];
+    for (Index j : wanted) at.gradient[j] = linear_slope(j);
+    if (linear_weights_.empty()) return;
+    for (Index j : support) at.value += linear_slope(j) * at.theta[j];
   });
   for (Index k = 0; k < length(problem_.blocks); ++k) {
     const Block& block = problem_.blocks[k];
@@ -135,7 +118,7 @@ void Objective::evaluate(Iterate& at, const Indices& support, const Indices& wan
     pass(k, product, Operand::kIterate, request.precision,
          [&](Index segment, RowValues lp, Runtime& own) {
            block.study.add_offset(lp);
-           if (request.spread) ranges[segment].include(lp);
+           if (request.spread) ranges[segment] = range_of(lp);
            losses[segment] = block.study.likelihood().evaluate(lp, own);
          });
     Range whole;
@@ -148,32 +131,32 @@ void Objective::evaluate(Iterate& at, const Indices& support, const Indices& wan
   at.value += at.loss;
 }
 
-void Objective::evaluate_origin(Iterate& at) {
+void SmoothPart::evaluate_origin(Iterate& at) {
   for (Index j = 0; j < size(); ++j) {
     at.theta[j] = 0;
-    at.gradient[j] = tilt(j) + origin_gradient_[j];
+    at.gradient[j] = linear_slope(j) + origin_gradient_[j];
   }
   at.value = at.loss = origin_loss_;
   at.target_loss = origin_target_loss_;
 }
 
-Lane Objective::gradient_scale(bool data_only) const {
+Lane SmoothPart::gradient_scale(bool data_only) const {
   const Doubles& gradient = data_only ? data_gradient_ : origin_gradient_;
   return vectorised([&] {
     Lane scale = gradient_floor_;
-    for (Index j = 0; j < size(); ++j) scale = max(scale, abs(tilt(j) + gradient[j]));
+    for (Index j = 0; j < size(); ++j) scale = max(scale, abs(linear_slope(j) + gradient[j]));
     return scale;
   });
 }
 
 // Calls visit(study, Xβ) for each block, given one lane of the listed coefficients.
 template <class Visit>
-void Objective::for_each_predictor(const Indices& support, const Lanes& values, Operand operand,
-                                   int lane, Precision precision, Visit visit) {
+void SmoothPart::for_each_predictor(const Indices& support, const Lanes& values, Operand operand,
+                                    int lane, Precision precision, Visit visit) {
   Lanes chosen;
   chosen.reserve(support.size());
   for (Index i = 0; i < length(support); ++i)
-    chosen.emplace_back(values[operand == Operand::kIterate ? support[i] : i][lane]);
+    chosen.emplace_back(values[entry(operand, support, i)][lane]);
   for (Index k = 0; k < length(problem_.blocks); ++k) {
     const Study& study = problem_.blocks[k].study;
     Lane* coef = by_column_.reserve(length(support));
@@ -185,17 +168,17 @@ void Objective::for_each_predictor(const Indices& support, const Lanes& values, 
   }
 }
 
-double Objective::movement(const Lanes& step, const Indices& support, int lane) {
+double SmoothPart::movement(const Lanes& step, const Indices& support, int lane) {
   Range range;
-  for_each_predictor(support, step, Operand::kDirection, lane, Precision::kExact,
+  for_each_predictor(support, step, Operand::kDirection, lane, Precision::kDouble,
                      [&](const Study& study, RowValues lp) {
-                       if (study.mass() > 0) range.include(lp);
+                       if (study.weighted_events() > 0) range.include(range_of(lp));
                      });
   return range.top[0] - range.bottom[0];
 }
 
-BlockCurvatures Objective::curvatures(const Lanes& theta, const Indices& support, int lane,
-                                      Precision precision) {
+BlockCurvatures SmoothPart::curvatures(const Lanes& theta, const Indices& support, int lane,
+                                       Precision precision) {
   BlockCurvatures result;
   for_each_predictor(support, theta, Operand::kIterate, lane, precision,
                      [&](const Study& study, RowValues lp) {
@@ -205,7 +188,7 @@ BlockCurvatures Objective::curvatures(const Lanes& theta, const Indices& support
   return result;
 }
 
-BlockCurvatures Objective::flat_curvatures() {
+BlockCurvatures SmoothPart::flat_curvatures() {
   BlockCurvatures result;
   for (const Block& block : problem_.blocks) {
     result.push_back(
@@ -214,38 +197,38 @@ BlockCurvatures Objective::flat_curvatures() {
   return result;
 }
 
-void Objective::hessian_times(const BlockCurvatures& curvatures,
-                              const std::vector<Product>& products, Precision precision) {
+void SmoothPart::hessian_times(const BlockCurvatures& curvatures,
+                               const std::vector<Product>& products, Precision precision) {
   for (Index k = 0; k < length(problem_.blocks); ++k) {
     pass(k, products, Operand::kDirection, precision, *curvatures[k]);
   }
 }
 
-double Objective::entries(const Indices& coefficients) const {
+double SmoothPart::entries(const Indices& coefficients) const {
   double total = 0;
   for (Index j : coefficients) total += entries_[j];
   return total;
 }
 
-const Matrix& Objective::matrix(Index block, Precision precision) {
-  if (precision == Precision::kExact) return problem_.blocks[block].study.matrix();
+const Matrix& SmoothPart::matrix(Index block, Precision precision) {
+  if (precision == Precision::kDouble) return problem_.blocks[block].study.matrix();
   if (approximations_.empty()) {
     for (const Block& each : problem_.blocks)
       approximations_.push_back(each.study.matrix().approximation());
   }
-  return approximations_[block] ? *approximations_[block] : matrix(block, Precision::kExact);
+  return approximations_[block] ? *approximations_[block] : matrix(block, Precision::kDouble);
 }
 
 // The block's columns for those of the coefficients that are not zero, with β written to `coef`.
-Indices Objective::columns_in_use(Index block, const Indices& coefficients, const Lane* values,
-                                  Operand operand, Lane* coef) const {
+Indices SmoothPart::columns_in_use(Index block, const Indices& coefficients, const Lane* values,
+                                   Operand operand, Lane* coef) const {
   const Block& data = problem_.blocks[block];
   Indices columns(coefficients.size());
   columns.resize(vectorised([&] {
     Index count = 0;
     for (Index i = 0; i < length(coefficients); ++i) {
       const Index j = coefficients[i];
-      const Lane& value = values[operand == Operand::kIterate ? j : i];
+      const Lane& value = values[entry(operand, coefficients, i)];
       columns[count] = data.column[j];
       coef[count] = value * unit_[j];
       count += data.column[j] >= 0 && any_nonzero(value);

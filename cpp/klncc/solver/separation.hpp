@@ -1,0 +1,28 @@
+// How a fit with no finite optimum shows itself. Each test looks at one lane of the current point.
+#pragma once
+
+#include "klncc/solver/state.hpp"
+#include "klncc/solver/stopping.hpp"
+
+namespace klncc {
+
+// The usual sign: Newton's steps stay long while their gain fades.
+bool step_shows_separation(const SolverState& state, const NewtonStep& newton, int lane,
+                           double last_gain);
+
+// A linear term that no response could produce makes the objective fall without limit.
+bool unbounded(const Iterate& at, int lane, const SmoothPart& smooth);
+
+// For a lane that has used up its iterations, with the given residual.
+bool stall_shows_separation(SolverState& state, const Batch& batch, int lane, double residual);
+
+// Far along a separating direction the gradient rounds to zero, which looks like an optimum. What
+// gives it away is that the curvature has gone too. This may replace the state's Hessian.
+enum class CurvatureLeft { kEnough, kLittle, kNone };
+CurvatureLeft curvature_left(SolverState& state, int lane);
+
+// The coefficients that run to infinity, as a step shows them or as the point itself does.
+Indices diverging_in_step(const SolverState& state, const NewtonStep& newton, int lane);
+Indices diverging_at_point(const SolverState& state, int lane);
+
+}  // namespace klncc

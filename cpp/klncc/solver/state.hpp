@@ -1,0 +1,45 @@
+#pragma once
+
+#include "klncc/solver/quadratic_model.hpp"
+#include "klncc/solver/schedule.hpp"
+
+namespace klncc {
+
+// Nearby points that are solved together, one in each lane.
+struct Batch {
+  int count = 1;
+  Strength strength;
+  Lane scale;   // of the gradient: kkt is the residual over this
+  Lane target;  // the residual to reach
+  // Fit the working set as it stands, with no penalty, to full accuracy.
+  bool unpenalised = false;
+
+  LaneMask lanes() const { return (1u << count) - 1; }
+};
+
+// What lasts from one batch of a path to the next.
+struct SolverState {
+  SmoothPart& smooth;
+  const Penalty& penalty;
+  WorkingSet set;
+  QuadraticModel model;
+  Iterate current, trial;
+  Schedule schedule;
+
+  SolverState(SmoothPart& part, const Penalty& all)
+      : smooth(part),
+        penalty(all),
+        set(all),
+        model(part),
+        current(part.size()),
+        trial(part.size()),
+        schedule(part.entries(all_of(part.size()))) {}
+
+  // Takes the Hessian at one lane of `at`.
+  void refresh(const Iterate& at, int lane) {
+    model.refresh(at.theta, set.coefficients(), lane, schedule.hessian_precision());
+    schedule.note_new_hessian();
+  }
+};
+
+}  // namespace klncc
