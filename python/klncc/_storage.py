@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import copyreg
 import dataclasses
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from klncc.errors import DataError
 
@@ -28,6 +29,7 @@ def stored(kind: str) -> Callable[[Class], Class]:
     def register(cls: Class) -> Class:
         KINDS[kind] = cls
         copyreg.pickle(cls, lambda value: (restore, (VERSION, kind, _state(value))))
+        cls.__setstate__ = _set_state  # type: ignore[attr-defined]
         return cls
 
     return register
@@ -47,3 +49,29 @@ def _state(value: Any) -> dict[str, Any]:
     if hasattr(value, "_state"):
         return dict(value._state())
     return dict(value._asdict()) if hasattr(value, "_asdict") else fields_of(value)
+
+
+def refuse_old_pickle() -> NoReturn:
+    raise DataError(
+        "This pickle was written by klncc 0.1.0. Convert it with: python -m klncc.upgrade OLD NEW"
+    )
+
+
+def _set_state(value: Any, state: dict[str, Any]) -> None:
+    """Only 0.1.0 pickled a stored class by its attributes. A user's subclass still does."""
+    if type(value) in KINDS.values():
+        refuse_old_pickle()
+    vars(value).update(state)
+
+
+class _GoneModules:
+    """Most pickles of 0.1.0 name one of these before they set any state."""
+
+    names = ("_engine", "_tuning", "_data.formula.design", "results.absolute_risk")
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name.startswith("klncc.") and name.removeprefix("klncc.") in self.names:
+            refuse_old_pickle()
+
+
+sys.meta_path.append(_GoneModules())

@@ -9,7 +9,7 @@ from klncc._design.alignment import align
 from klncc._fitting.grid import Grid, read_grid, read_lambdas
 from klncc._fitting.options import Options
 from klncc._fitting.tasks_plan import TasksPlan
-from klncc._storage import stored
+from klncc._storage import refuse_old_pickle, stored
 from klncc.base_model import BaseModel
 from klncc.errors import DataError
 from klncc.models import Model
@@ -63,3 +63,10 @@ class MultiTask(BaseModel[MultiTaskFit]):
 
     def __repr__(self) -> str:
         return f"<MultiTask: {listing(self._models)}>"
+
+
+class Tasks:
+    """A name that only the pickles of 0.1.0 ask for."""
+
+    def __new__(cls) -> Tasks:
+        refuse_old_pickle()
