@@ -8,13 +8,13 @@ Objects are made from the plain state of `_storage`, and their data is not check
 from __future__ import annotations
 
 import argparse
+import ast
 import io
 import operator
 import os
 import pickle
 import shutil
 import sys
-import warnings
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -111,9 +111,7 @@ def _read(path: Path) -> list[Any]:
             stream = io.BufferedReader(io.BytesIO(opened.handle.read()))
         if stream.peek(1).startswith(b"{"):
             raise DataError("it is JSON, which klncc.load opens as it is.")
-        with _classes_of_0_1(), warnings.catch_warnings():
-            # Formulas held Python's syntax trees, whose old pickles are deprecated.
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with _classes_of_0_1():
             values = [joblib.load(stream)]
             while stream.peek(1):
                 values.append(joblib.load(stream))
@@ -136,6 +134,9 @@ def _read(path: Path) -> list[Any]:
 class _Old:
     """A stand-in, which has the attributes of an object of 0.1.0 and none of its methods."""
 
+    def __init__(self, *_: Any) -> None:
+        pass
+
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
         if type(self).__name__ not in _CONVERTERS:
             raise DataError(
@@ -156,6 +157,8 @@ def _classes_of_0_1() -> Iterator[None]:
     with suppress(ImportError):
         import_module("klncc.sklearn")  # or it would be imported with the stand-ins
     names = {f"klncc.{name}": classes for name, classes in _CLASSES.items()}
+    # Formulas held Python's syntax trees, whose old pickles later Pythons cannot read.
+    names["ast"] = [kind.__name__ for kind in (*ast.expr.__subclasses__(), ast.keyword)]
     real = {name: sys.modules[name] for name in names if name in sys.modules}
     try:
         for module, classes in names.items():
