@@ -9,6 +9,9 @@ from scipy.special import logsumexp
 from scipy.stats import chi2
 
 import klncc
+from klncc import _core
+from klncc._inference.profile import profile_limits
+from klncc._solver.problem import Block, Problem
 from tests.studies import DESIGNS, close, model_of, simulate
 
 DROP = chi2.ppf(0.95, 1) / 2
@@ -125,6 +128,26 @@ def test_a_rare_exposure_in_ten_sets_has_both_profile_limits():
     assert np.isfinite(limits).all(axis=None)
     for limit in limits.iloc[0]:
         close(choices.highest(first=limit), choices.firth(fit.coef)[0] - DROP, 1e-4)
+
+
+def test_a_profile_goes_on_past_refits_that_beat_the_estimate():
+    model, _ = pairs(np.array([2.0] * 18 + [-2.0] * 2))
+    usual = model.fit(firth=True).conf_int(method="profile")
+    study = _core.Study.dense(
+        np.array([[2.0], [0]] * 18 + [[0], [2]] * 2),
+        _core.Outcome(
+            np.arange(40) // 2, [True, False] * 20, None, None, None, None, _core.Ties.EXACT
+        ),
+        1,
+    )
+    one, first = np.ones(1), np.arange(1)
+    block = Block(study.with_firth_penalty(first), 1.0, first, first)
+    problem = Problem([block], one, one, None, one > 0, entries=40, size=40)
+    # As if the search had stopped short, so that the refits near it are all better.
+    top = problem.solve(1e-9)
+    claimed = top._replace(coef=top.coef - 0.3, loglik=top.loglik - 0.5)
+    limits = profile_limits(problem, 1e-9, claimed, np.array([[1e-4]]), np.sqrt(2 * (DROP - 0.5)))
+    close(limits, usual, 1e-6)
 
 
 def test_an_outlier_does_not_make_an_ordinary_profile_limit_infinite():

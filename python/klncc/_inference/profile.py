@@ -67,7 +67,8 @@ class _Profile:
                 low, passed = distance, solution.coef
             else:
                 high = distance
-            slope = sign * self._gradient(solution, j) / max(root, 1e-9)
+            # A refit that is no worse than the estimate gives no slope to follow.
+            slope = sign * self._gradient(solution, j) / root if root else 0.0
             step = (z - root) / slope if slope > 0 else np.inf
             if (slope > 0 and abs(z - root) < 1e-5 * z) or high - low < 1e-10 * distance:
                 return float(np.clip(distance + step, low, high))
