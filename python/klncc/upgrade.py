@@ -15,6 +15,7 @@ import os
 import pickle
 import shutil
 import sys
+import warnings
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -111,7 +112,8 @@ def _read(path: Path) -> list[Any]:
             stream = io.BufferedReader(io.BytesIO(opened.handle.read()))
         if stream.peek(1).startswith(b"{"):
             raise DataError("it is JSON, which klncc.load opens as it is.")
-        with _classes_of_0_1():
+        with _classes_of_0_1(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of NumPy's old module names
             values = [joblib.load(stream)]
             while stream.peek(1):
                 values.append(joblib.load(stream))
