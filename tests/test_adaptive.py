@@ -146,6 +146,29 @@ def test_a_reversed_outcome_is_flagged_and_repaired(options):
     assert "likely reversed" in fit.summary()
 
 
+@pytest.mark.parametrize("options", [{}, {"lam": 0.05}], ids=str)
+def test_a_slope_that_is_negative_by_chance_raises_no_alarm(options):
+    external, slopes = klncc.External({"x0": 0.5, "x1": 0.4, "x2": 0.3, "x3": -0.4}), []
+    for seed in range(12):
+        study = klncc.datasets.simulate_matched(100, coef=[0] * 4, seed=seed)
+        fit = klncc.ConditionalLogit(study.X, study.case, study.sets).fit(
+            external=external, **options
+        )
+        assert "reversed" not in fit.summary()
+        slopes.append(fit.agreement.slope)
+    assert min(slopes) < 0
+
+
+def test_the_wide_form_borrows_only_for_penalised_columns():
+    model, options = model_of(simulate("sets")), {"external": klncc.External(COEF[:2]), "lam": 0.02}
+    fit = model.fit(**options, penalty_factor={"x0": 0})
+    assert fit.agreement.discordant.index.tolist() == ["x1"]
+    options["penalty_factor"] = {"x0": 0, "x1": 0}
+    with pytest.raises(klncc.DataError, match="penalty_factor of 0"):
+        model.fit(**options)
+    assert "adaptive" not in model.compare(**options, eta=1, folds=2).index
+
+
 def test_the_summary_and_a_saved_file_name_the_discordant_term(tmp_path):
     study = klncc.datasets.simulate_matched(400, coef=[0.5, -0.5, 0.5, 0.4], seed=1)
     model = klncc.ConditionalLogit(study.X, study.case, study.sets)

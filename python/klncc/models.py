@@ -84,9 +84,9 @@ class Model(Observed, BaseModel[Fit]):
         pandas.DataFrame
             A row for each rival: the target's own fits; each external model as published, with a
             refitted slope, with the new columns too, and adaptively; and the fit that `fit_cv`
-            would choose. ``vs_internal``, ``vs_penalised`` and ``vs_borrowed`` are differences in
-            ``criterion`` from those rows. Each measure has a standard error, which for a difference
-            is paired. Printing the table shows its main columns, and says who won.
+            would choose. ``vs_internal``, ``vs_ridge``, ``vs_penalised`` and ``vs_borrowed`` are
+            differences in ``criterion`` from those rows. Each measure has a standard error, which
+            for a difference is paired. Printing shows the main columns, and says who won.
 
         Examples
         --------

@@ -108,3 +108,14 @@ def test_the_printed_table_shows_the_answer():
     assert "within-set concordance" in text
     assert type(table[["concordance"]]) is pd.DataFrame
     assert str(pickle.loads(pickle.dumps(table))) == text
+
+
+def test_a_win_over_an_overfitted_model_is_set_against_ridge():
+    study = simulate_matched(20, columns=30, seed=1)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    table = model.compare(external=klncc.External(study.external_coef()), eta=[1, 8], folds=3)
+    best, text = table.loc[table["deviance"].idxmin()], " ".join(str(table).split())
+    gain = table.loc["internal ridge", "deviance"] - best["deviance"]
+    assert f"'internal ridge', which only shrinks, by {gain / best['vs_ridge_se']:.1f}" in text
+    assert np.isnan(table.loc["adaptive", "deviance"])
+    assert "could not be fitted" in text

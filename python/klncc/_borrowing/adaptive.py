@@ -21,12 +21,13 @@ from klncc._borrowing.way import ADAPTIVE, Axis, Discord, Setting
 from klncc._data.column import Floats, Mask, listing
 from klncc._design.alignment import Aligned
 from klncc._inference.covariance import embed, invert
-from klncc._inference.own_fit import OwnEstimate
+from klncc._inference.own_fit import OwnEstimate, OwnFit
 from klncc._solver.problem import Block, Problem, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 
 MAX_COLUMNS = 1000  # without a penalty; the posterior holds 15 matrices of that size
+_CLEARLY_REVERSED = 2.33  # standard errors. An unrelated model gets that far one time in a hundred.
 
 
 class _Fitted(NamedTuple):
@@ -48,6 +49,12 @@ class Adaptive(ExternalTerm):
     def added_coefficients(self) -> int:
         return 1
 
+    @property
+    def escapes_penalty(self) -> bool:
+        """Then the wide form would borrow nothing."""
+        lent = self.model.covered & self.target.study.varies
+        return bool(lent.any() and not self._penalised[lent].any())
+
     def closed_form(self, setting: Setting) -> Solution | None:
         own, reduced, _, found = self._fitted
         coef = own.coef.copy()
@@ -57,6 +64,13 @@ class Adaptive(ExternalTerm):
         return own.solution._replace(coef=np.r_[coef, found.slope], loglik=loglik)
 
     def add_to(self, problem: Problem, setting: Setting) -> Problem:
+        if self.escapes_penalty:
+            raise DataError(
+                f"Under a penalty, the adaptive fit borrows by penalising departures from "
+                f"{self.model.label}, but all of that model's columns have a penalty_factor of 0. "
+                "Penalise them, which pulls them towards the model and not towards zero, or pass "
+                "a number for eta=."
+            )
         study, positions = self.target.aligned
         wider = study.with_columns(study.times(self._direction[positions])[:, None])
         aligned = Aligned(wider, np.r_[positions, len(problem.free)])
@@ -83,9 +97,10 @@ class Adaptive(ExternalTerm):
         if not setting.lam:
             return Discord(slope, self._fitted.terms, self._fitted.posterior.discordant)
         departs = solution.coef[:-1] != np.nan_to_num(slope) * self._direction
-        terms = np.array(self.target.study.coding.column_terms)[self.model.covered]
+        judged = self.model.covered & self._penalised  # An unpenalised column always departs.
+        terms = np.array(self.target.study.coding.column_terms)[judged]
         names = list(dict.fromkeys(terms.tolist()))
-        departed = terms[departs[self.target.positions][self.model.covered]]
+        departed = terms[departs[self.target.positions][judged]]
         return Discord(slope, names, np.isin(names, departed).astype(float))
 
     def posterior_covariance(self) -> Floats:
@@ -110,13 +125,25 @@ class Adaptive(ExternalTerm):
 
     def warnings(self, solutions: Sequence[Solution]) -> list[str]:
         slope = np.median([solution.coef[-1] for solution in solutions])
-        if not slope < 0:
+        if not (slope < 0 and self._is_reversed):
             return super().warnings(solutions)
         return [
             f"The slope of {self.model.label} is negative ({slope:.2g}): its effects point the "
             "wrong way, so its outcome or yours is likely reversed. The estimate allows for that, "
             "but check the coding."
         ]
+
+    @property
+    def _penalised(self) -> Mask:
+        return np.asarray(self.target.penalty.factor[self.target.positions] > 0)
+
+    @cached_property
+    def _is_reversed(self) -> bool:
+        """A model that predicts little in the target often has a negative slope by chance."""
+        study = self.target.study
+        score = study.times(self._direction[self.target.positions])
+        alone = OwnFit(study.on_columns(score[:, None]), self.target.tol).finite
+        return bool(alone and alone.coef[0] < -_CLEARLY_REVERSED * np.sqrt(alone.cov[0, 0]))
 
     @cached_property
     def _direction(self) -> Floats:

@@ -30,7 +30,12 @@ from klncc._storage import fields_of
 ORDINARY = Grid((), (None,), (1.0,), (0.0,))
 RIDGE = Grid((), (None,), (0.0,), None)
 INNER_FOLDS = 5
-REFERENCES = {"internal": "internal", "penalised": "internal penalised", "borrowed": "borrowed"}
+REFERENCES = {
+    "internal": "internal",
+    "penalised": "internal penalised",
+    "ridge": "internal ridge",
+    "borrowed": "borrowed",
+}
 
 
 def compare(
@@ -105,8 +110,10 @@ def _rivals(plan: TargetPlan, grid: Grid) -> Iterator[tuple[str, tuple[TargetPla
         yield f"{name} recalibrated", (_on_columns(target, np.zeros_like(new), score), ORDINARY)
         if new.any():
             yield f"{name} + new columns", (_on_columns(target, new, score), alone)
-        adaptive = TargetPlan(target, [_as_adaptive(term)]), replace(alone, eta=((ADAPTIVE,),))
-        yield name.replace("external", "adaptive", 1), adaptive
+        adaptive = _as_adaptive(term)
+        if not (grid.penalised and adaptive.escapes_penalty):
+            rival = TargetPlan(target, [adaptive]), replace(alone, eta=((ADAPTIVE,),))
+            yield name.replace("external", "adaptive", 1), rival
     if plan.ways:
         yield "borrowed", (plan, grid)
 

@@ -57,17 +57,34 @@ class Comparison(pd.DataFrame):
         shown = shown.rename(columns={"concordance": concordance}).rename_axis(None)
         measure = concordance if rising else criterion
         heading = f"Held-out {measure}: {'higher' if rising else 'lower'} is better."
-        return Summary("Nested cross-validation", [heading], shown, self._verdict(name, rising))
+        notes = [*self._legend(), *self._verdict(name, rising)]
+        return Summary("Nested cross-validation", [heading], shown, notes)
+
+    def _legend(self) -> list[str]:
+        notes = []
+        if {"adaptive", "borrowed"} <= set(self.index):
+            notes.append("'borrowed' is what fit_cv chooses with these options.")
+        if self[self._criterion].isna().any():
+            notes.append("NaN marks a rival that could not be fitted in every fold.")
+        return notes
 
     def _verdict(self, name: str, rising: bool) -> list[str]:
-        gain, error = self[f"vs_{name}"] * (1 if rising else -1), self[f"vs_{name}_se"]
+        sign = 1 if rising else -1
+        gain = sign * self[f"vs_{name}"]
         if gain.isna().all():
             return []
         best, reference = str(gain.idxmax()), REFERENCES[name]
         if best == reference:
             return [f"No rival predicts better than {reference!r}."]
-        errors = gain[best] / error[best] if error[best] else float("inf")
-        doubt = ", which may be chance" if errors < 2 else ""
-        return [
-            f"The best is {best!r}. It beats {reference!r} by {errors:.1f} standard errors{doubt}."
-        ]
+
+        def lead(over: str) -> str:
+            error = self[f"vs_{over}_se"][best]
+            errors = sign * self[f"vs_{over}"][best] / error if error else float("inf")
+            return f"by {errors:.1f} standard errors{', which may be chance' * bool(errors < 2)}."
+
+        verdict = f"The best is {best!r}. It beats {reference!r} {lead(name)}"
+        # Any lender shrinks a noisy fit. Only what it gains beyond a ridge penalty is information.
+        ridge = REFERENCES["ridge"]
+        if "vs_ridge_se" in self and gain[best] > gain.get(ridge, 0) > 0:
+            verdict += f" It beats {ridge!r}, which only shrinks, {lead('ridge')}"
+        return [verdict]

@@ -111,7 +111,7 @@ class ExternalCheck(Reported):
         if not notes:
             conflict = self.p_value < 0.05 or not lower <= 1 <= upper
             notes.append(
-                "The external model and the data disagree. Let fit_cv decide how much to borrow."
+                "The external model and the data disagree. Borrow adaptively, with no fixed eta."
                 if conflict
                 else "No conflict was found, though a small study can miss one."
             )
