@@ -22,6 +22,11 @@ SPELLINGS = {
     "my age": ["`my age`"],
     "snp[T.Aa]": ["snpAa"],
     "snp[T.aa]": ["snpaa"],
+    "x:strata(s)[T.2]": ["x:strata(s)s=2", "strata(s)s=2:x"],
+    "x:strata(a, b)[1, m]": ["x:strata(a, b)a=1, b=m"],
+    "x:strata(age >= 60)[T.TRUE]": ["x:strata(age >= 60)age >= 60=TRUE "],
+    "interaction(a, b)[T.1.0]": ["interaction(a, b)1.0"],
+    "interaction(a, b)[T.1.1]": ["interaction(a, b)1.1"],
 }
 COLUMNS = list(SPELLINGS)
 DATA = pd.DataFrame(

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from klncc._data.column import listing
 from klncc.errors import DataError
@@ -16,7 +17,8 @@ PACKAGE_PREFIX = re.compile(r"(?<![\w.])(?:base|splines|stats|survival)::")
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _FACTOR_CALL = re.compile(r"(?<![\w.])(?:C|factor|as\.factor|relevel)\(")
 # R has no brackets around a level, no ".0" on a whole one, and no number on a lone basis column.
-_BRACKETS = re.compile(r"(?<=,1\))\[1\]|\[(?:T\.)?|(?:(?<=\d)\.0)?\]")
+_BRACKETS = re.compile(r"(?<=,1\))\[1\]|\[(?:T\.)?|\]")
+_WHOLE_LEVEL = re.compile(r"(?<=\d)\.0(?=\])")
 _IGNORED = re.compile(r"`|(?<![\w.])np\.|(?<=,)(?:df|degree)=(?=\d+\))")
 
 
@@ -71,9 +73,28 @@ def _spelling(name: str, ignore_case: bool) -> tuple[str, ...]:
     """What all the spellings of one column have in common."""
     text = PACKAGE_PREFIX.sub("", _INVISIBLE.sub("", name))
     text = _IGNORED.sub("", text).replace("**", "^").replace("'", '"')
-    text = _BRACKETS.sub("", _without_factor_calls(text))
+    text = ":".join(map(_plain_level, _split(_without_factor_calls(text), ":")))
     text = re.sub(r"(?<=.)(?:TRUE|True)(?=:|$)", "", text).replace("FALSE", "False")
     return tuple(sorted((text.casefold() if ignore_case else text).split(":")))
+
+
+def _split(text: str, separator: str) -> list[str]:
+    cuts = [k for k, character in outside_brackets(text) if character == separator]
+    return [text[a + 1 : b] for a, b in pairwise([-1, *cuts, len(text)])]
+
+
+def _plain_level(text: str) -> str:
+    """One variable of a product, with its level written straight after it."""
+    if text.startswith("strata("):  # R writes the level 2 of strata(s) as s=2
+        start = len("strata(")
+        end = next((k for k, c in outside_brackets(text, start) if c == ")"), len(text))
+        level = text[end + 1 :]
+        for argument in _split(text[start:end], ","):
+            level = re.sub(rf"(^|,){re.escape(argument)}=", r"\1", level, count=1)
+        text = text[: end + 1] + level
+    if not text.startswith("interaction("):  # whose level 1.0 is a 1 and a 0
+        text = _WHOLE_LEVEL.sub("", text)
+    return _BRACKETS.sub("", text)
 
 
 def _without_factor_calls(text: str) -> str:
