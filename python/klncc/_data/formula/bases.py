@@ -20,6 +20,7 @@ MAX_DF = 100
 def poly(memory: Memory, x: Value, degree: Value = 1, *, raw: Value = False) -> Column:
     """Powers of x, or polynomials that are orthonormal on the training values."""
     values, degree = floats(single(x)), whole(degree, "degree", 1, MAX_DEGREE)
+    memory.line = np.eye(degree)[0]
     if flag(raw, "raw"):
         return Column(values[:, None] ** np.arange(1, degree + 1), x.missing)
     state = memory.recall(values, 2 * degree + 1, lambda sample: _recurrence(sample, degree))
@@ -45,6 +46,7 @@ def bs(
     values, degree = floats(single(x)), whole(degree, "degree", 1, MAX_DEGREE)
     first = 0 if flag(intercept, "intercept") else 1
     breaks = _breaks(memory, values, _inner_count(df, degree + 1 - first), knots, boundary_knots)
+    memory.line = _line(breaks, degree)[first:]
     return Column(_b_splines(breaks, degree)(values)[:, first:], x.missing)
 
 
@@ -68,7 +70,9 @@ def ns(
     # Keep the combinations with no curvature at either end. Adding 0.0 clears negative zeros,
     # which would flip a Householder reflection and so give another basis than R's.
     curvature = splines(ends, nu=2)[:, first:].T + 0.0
-    return Column(basis[:, first:] @ np.linalg.qr(curvature, mode="complete")[0][:, 2:], x.missing)
+    natural = np.linalg.qr(curvature, mode="complete")[0][:, 2:]
+    memory.line = _line(breaks, 3)[first:] @ natural
+    return Column(basis[:, first:] @ natural, x.missing)
 
 
 def _recurrence(x: Floats, degree: int) -> list[float]:
@@ -110,6 +114,14 @@ def _breaks(memory: Memory, x: Floats, count: int | None, knots: Value, boundary
             "If many values are tied, lower df or give knots=c(...)."
         )
     return np.concatenate((ends[:1], inner, ends[1:]))
+
+
+def _line(breaks: Floats, degree: int) -> Floats:
+    """The B-splines' coefficients for x less its lower boundary: Greville's abscissae."""
+    knots = (breaks - breaks[0])[
+        np.arange(1 - degree, len(breaks) + degree - 1).clip(0, len(breaks) - 1)
+    ]
+    return np.convolve(knots, np.ones(degree) / degree, "valid").astype(np.float64)
 
 
 def _b_splines(breaks: Floats, degree: int) -> Any:

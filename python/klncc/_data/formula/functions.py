@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from klncc._data.column import Array, Column, Floats, not_numbers
+from klncc._data.column import Array, Column, Floats, listing, not_numbers
 from klncc._data.formula import bases, factors
 from klncc._data.formula.memory import Memory
 from klncc._data.formula.operators import (
@@ -24,9 +24,11 @@ from klncc._data.formula.operators import (
     sequence,
     single,
 )
-from klncc._data.formula.syntax import SYMBOLS, Call, Expression, walk
+from klncc._data.formula.syntax import AMONG, SYMBOLS, Call, Expression, walk
 from klncc._data.settings import flag, whole
 from klncc.errors import DataError
+
+MAX_GROUPS = 100
 
 _ALIASES = {"from": "start", "to": "stop"}
 # What to do without a function that no column could replace.
@@ -47,6 +49,8 @@ def check_calls(expression: Expression) -> None:
         if isinstance(node, Call) and node.function not in SYMBOLS:
             try:
                 find_function(node.function)
+                if AMONG in dict(node.options) and node.function not in TRANSFORMS:
+                    raise DataError(f"{node.function}() has no argument among=. Remove it.")
                 if len({parameter(name) for name, _ in node.options}) < len(node.options):
                     raise DataError(f"{node.function}() is given an argument twice. Keep one.")
             except DataError as error:
@@ -131,6 +135,27 @@ def quantile(
         raise DataError("only R's default quantiles, type=7, are known. Write out the values.")
     values = _summarise(memory, x, shares.size, partial(_quantiles, shares=shares), na_rm)
     return tuple(values.tolist()) if shares.size > 1 else scalar(values)
+
+
+def quantiles(memory: Memory, x: Value, n: Value = 4) -> Column:
+    """The groups Q1 to Qn. Each holds its upper cut-point, and the outer ones have no end."""
+    values, n = floats(single(x)), whole(n, "the number of groups", 2, MAX_GROUPS)
+
+    def learn(sample: Floats) -> Floats:
+        cuts = _quantiles(sample, np.arange(1, n) / n)
+        if not np.bincount(np.searchsorted(cuts, sample), minlength=n).all():
+            raise DataError(
+                f"its variable has too many tied values for {n} groups: the cut-points would be "
+                f"{listing(cuts, 12)}. Use fewer groups, or write the breaks in cut()."
+            )
+        return cuts
+
+    codes = np.searchsorted(memory.recall(values, n - 1, learn, infinite=True), values)
+    unknown = np.isnan(values)
+    if (unknown if x.missing is None else unknown & ~x.missing).any():
+        raise DataError("its variable is undefined in some rows. Correct them, or the formula.")
+    levels = [f"Q{k + 1}" for k in range(n)]
+    return Column(np.where(unknown, -1, codes), x.missing, levels, categorical=True)
 
 
 def _quantiles(x: Floats, shares: Floats) -> Floats:
@@ -233,6 +258,7 @@ SUMMARIES: dict[str, Callable[..., Value]] = {
 # These take the Memory first.
 TRANSFORMS: dict[str, Callable[..., Value]] = {
     **SUMMARIES,
+    "quantiles": quantiles,
     "scale": scale,
     "center": lambda memory, x: scale(memory, x, scale=False),
     "poly": bases.poly,

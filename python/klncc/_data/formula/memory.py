@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +25,24 @@ class Memory:
         self._present = present
         self.replaying = state is not None
         self.learned: list[tuple[float, ...]] = []
+        # The last basis's coefficients for a straight line in its variable, up to a constant.
+        self.line: Floats | None = None
+
+    def evaluating_among(self) -> Memory:
+        """For the condition in ``among=``, which is never replayed and so leaves no state."""
+        return Memory(None, self._present)
+
+    @contextmanager
+    def among(self, chosen: Mask) -> Iterator[None]:
+        """Learn only from the chosen rows."""
+        present, count = self._present, len(self.learned)
+        self._present = chosen if present is None else chosen & present
+        if not self._present.any():
+            raise DataError("no row meets the condition in among=.")
+        yield
+        self._present = present
+        if len(self.learned) == count:
+            raise DataError("it learns nothing from the data, so among= has no effect. Remove it.")
 
     def training(self, x: Floats) -> Floats:
         """The values in the rows that count."""

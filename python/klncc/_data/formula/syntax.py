@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
@@ -12,6 +12,8 @@ from klncc._storage import stored
 from klncc.errors import DataError
 
 MAX_DEPTH = 100
+# It chooses the rows that a transform learns from, so only training data needs its columns.
+AMONG = "among"
 
 # R's operators, from the loosest to the tightest. A prefix `~` is NumPy's negation.
 _COMPARISON = 5
@@ -112,20 +114,35 @@ def text_of(node: Node, tokens: Sequence[Token]) -> str:
     return write(tokens[slice(*node.span)])
 
 
+def first_argument(expression: Expression) -> Expression:
+    """What a call is applied to. An expression that has no such thing stands for itself."""
+    if not (isinstance(tree := expression.tree, Call) and function_of(tree) and tree.arguments):
+        return expression
+    tokens = tokenise(expression.text)
+    call = parse(tokens)
+    while isinstance(call, Call) and call.function == "(":
+        call = call.arguments[0]
+    assert isinstance(call, Call)
+    return expression_of(call.arguments[0], tokens)
+
+
 def function_of(tree: Node) -> str | None:
     return tree.function if isinstance(tree, Call) and tree.function not in SYMBOLS else None
 
 
 def walk(node: Node, skip: Container[str] = ()) -> Iterator[Node]:
-    """The node and all below it, apart from what is inside calls of the functions `skip`."""
+    """The node and all below it, apart from what is inside the functions, or AMONG, in `skip`."""
     yield node
     if isinstance(node, Call) and node.function not in skip:
-        for child in (*node.arguments, *(value for _, value in node.options)):
+        options = (value for name, value in node.options if name != AMONG or name not in skip)
+        for child in (*node.arguments, *options):
             yield from walk(child, skip)
 
 
-def names_in(tree: Node, skip: Container[str] = ()) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(node.name for node in walk(tree, skip) if isinstance(node, Name)))
+def names_in(tree: Node, skip: Iterable[str] = ()) -> tuple[str, ...]:
+    """The columns from which a row's own value is computed."""
+    nodes = walk(tree, {AMONG, *skip})
+    return tuple(dict.fromkeys(node.name for node in nodes if isinstance(node, Name)))
 
 
 class _Parser:

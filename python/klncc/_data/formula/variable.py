@@ -10,13 +10,23 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from klncc._data.column import Column, Mask, holds_numbers_as_text, listing, not_numbers
+from klncc._data.column import Column, Floats, Mask, holds_numbers_as_text, listing, not_numbers
 from klncc._data.formula.factors import MAX_LEVELS
 from klncc._data.formula.functions import TRANSFORMS, find_function, parameter
 from klncc._data.formula.memory import Memory, State
 from klncc._data.formula.operators import Value, apply_operator, texts_among
-from klncc._data.formula.syntax import SYMBOLS, Constant, Expression, Name, Node, function_of, walk
-from klncc._data.frame import Frame
+from klncc._data.formula.syntax import (
+    AMONG,
+    SYMBOLS,
+    Constant,
+    Expression,
+    Name,
+    Node,
+    function_of,
+    names_in,
+    walk,
+)
+from klncc._data.frame import Frame, require_frame
 from klncc._data.labels import check_spelling, factorise, level_text, plain_level
 from klncc._storage import stored
 from klncc.errors import DataError
@@ -44,6 +54,15 @@ class Variable:
     def evaluate(self, frame: Frame) -> Column:
         """The values on new data, with the training state."""
         return _evaluate(self.expression, frame, Memory(self.state))
+
+    def straight_line(self) -> Floats:
+        """The coefficients with which a basis is linear in its first argument."""
+        memory = Memory(self.state)
+        _evaluate(
+            self.expression, require_frame(dict.fromkeys(self.expression.names, math.nan)), memory
+        )
+        assert memory.line is not None
+        return memory.line
 
     def encode(self, frame: Frame) -> Column:
         """Like `evaluate`, checked against the training kind, with a factor's training codes."""
@@ -142,13 +161,18 @@ def _evaluate(expression: Expression, frame: Frame, memory: Memory) -> Column:
             return apply_operator(node.function, *map(interpret, node.arguments))
         function = find_function(node.function)
         # A saved state lists what the named arguments learned before what the others did.
-        options = {parameter(name): interpret(value) for name, value in node.options}
+        given = dict(node.options)
+        among = given.pop(AMONG, None)
+        options = {parameter(name): interpret(value) for name, value in given.items()}
         arguments = [memory] * (node.function in TRANSFORMS) + [*map(interpret, node.arguments)]
         try:
             _signature(function).bind(*arguments, **options)
         except TypeError as error:
             raise DataError(f"{node.function}() was given the wrong arguments ({error}).") from None
-        return function(*arguments, **options)
+        if among is None or memory.replaying:
+            return function(*arguments, **options)
+        with memory.among(_chosen_rows(among, frame, memory)):
+            return function(*arguments, **options)
 
     try:
         # What is not finite is reported later, and only for the rows that are used.
@@ -159,3 +183,15 @@ def _evaluate(expression: Expression, frame: Frame, memory: Memory) -> Column:
     except DataError as error:
         raise DataError(f"Cannot compute {expression.text}: {error}") from None
     return value
+
+
+def _chosen_rows(condition: Node, frame: Frame, memory: Memory) -> Mask:
+    """A row whose condition is missing is not chosen."""
+    expression = settle_pi(Expression("among=", condition, names_in(condition)), frame)
+    column = _evaluate(expression, frame, memory.evaluating_among())
+    known = np.ones(len(column.values), dtype=bool) if column.missing is None else ~column.missing
+    values = column.values
+    if column.levels is not None or values.ndim > 1 or not np.isin(values[known], (0, 1)).all():
+        raise DataError("among= must be a condition, such as among=case == 0.")
+    chosen: Mask = known & (values == 1)
+    return chosen
