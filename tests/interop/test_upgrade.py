@@ -4,6 +4,7 @@ import gzip
 import inspect
 import json
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,7 @@ baseline: labels curves centre origin
 bound external: name covered coef omitted omitted_coef cov has_coefficients omitted_names
     recoded_terms only_errors
 call: plan provenances seen cov_type is_task searched
+cells: rows columns
 coding: columns terms layout strata offsets risk_strata matching array_offset
 cohort design: group labels event ties weights offset cluster time entry
 columns: names terms coding
@@ -124,6 +126,8 @@ def lasting(seen):
     if not isinstance(seen, dict):
         return seen
     seen = {key: lasting(value) for key, value in seen.items()}
+    if seen.get("type") == "MultiTaskFit":
+        seen["summary"] = re.sub(r"; kkt \S+", "", seen["summary"])
     if seen.get("type") == "Fit" and seen["fitted"] != "refused":
         seen["summary"] = seen["summary"].splitlines()[:2]
         if seen["eta"] or seen["tau"] < 1:

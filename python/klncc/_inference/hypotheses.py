@@ -37,8 +37,10 @@ def quadratic_form(vector: Floats, cov: Floats) -> float:
     return float(((vector / spread @ vectors) ** 2 / values).sum())
 
 
-def global_tests(study: Study, coef: Floats, cov: Floats, gain: float) -> pd.DataFrame:
-    """`gain` is the rise in ℓ from β = 0."""
+def global_tests(
+    study: Study, coef: Floats, cov: Floats, gain: float
+) -> dict[str, tuple[float, int]]:
+    """Each statistic, with its degrees of freedom. `gain` is the rise in ℓ from β = 0."""
     columns, zero = np.flatnonzero(~np.isnan(coef)), np.zeros(study.width)
     score = study.gradient(zero)[columns]
     statistics = {
@@ -51,7 +53,7 @@ def global_tests(study: Study, coef: Floats, cov: Floats, gain: float) -> pd.Dat
         # The units' scores sum to zero at the estimate, so they span one dimension fewer.
         if np.count_nonzero(np.bincount(study.design.units)) <= len(columns):
             statistics["wald"] = statistics["robust score"] = np.nan
-    return chi_squared_table({name: (value, len(columns)) for name, value in statistics.items()})
+    return {name: (value, len(columns)) for name, value in statistics.items()}
 
 
 def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransform) -> pd.DataFrame:

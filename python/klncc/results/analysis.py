@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy.special import chdtrc
 
 from klncc._borrowing.assisted import assistance, own_covariance
 from klncc._borrowing.exchangeable import exchangeable_covariance
@@ -29,6 +29,7 @@ from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import agreement, description
 from klncc.results.estimate import Estimate, Report
+from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
 _ASSISTED = (
@@ -179,10 +180,14 @@ class Analysis(Estimate):
             *([f"Agreement: {agreement.describe(self.discord)}"] if self.discord else []),
             *description.penalty(plan, setting),
             *["Firth's penalised likelihood"] * plan.firth,
-            f"Log-likelihood {loglik:.6g} (null {null:.6g}), kkt {self.found.kkt:.1e}",
+            f"Log-likelihood {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
         ]
         notes = [message for message, _ in description.warnings(plan, [self.found])]
-        notes += [*study.design.notes(), *self._inference_notes()]
+        notes += [
+            *coding_notes(self.columns.coding),
+            *study.design.notes(),
+            *self._inference_notes(),
+        ]
         return Report(study.design.title, heading, self._beside() if self._ways else {}, notes)
 
     def hazard(self, for_intervals: bool = False) -> Baseline:
@@ -195,7 +200,7 @@ class Analysis(Estimate):
             self._baselines[for_intervals] = estimate_baseline(study, coef, for_intervals)
         return self._baselines[for_intervals]
 
-    def tests(self) -> pd.DataFrame:
+    def tests(self) -> dict[str, tuple[float, int]]:
         plan, own = self.call.plan, self.own
         study = plan.target.study
         core = plan.problem(self.setting).blocks[0].core
@@ -259,8 +264,10 @@ class Analysis(Estimate):
         elif self.setting.borrows:
             notes.append(_POSTERIOR if self.discord else _EXCHANGEABLE)
         elif not np.isnan(self.coef).all():
-            tests = self.tests()
-            valid = tests.loc[["wald", "robust score"]] if target.study.design.robust else tests
-            for name, statistic, df, p in valid.dropna().itertuples():
-                notes.append(f"{name.capitalize()} test {statistic:.4g} on {df} df, p = {p:.3g}")
+            for name, (statistic, df) in self.tests().items():
+                valid = name in ("wald", "robust score") or not target.study.design.robust
+                if valid and not np.isnan(p := chdtrc(df, max(statistic, 0))):
+                    notes.append(
+                        f"{name.capitalize()} test {statistic:.4g} on {df} df, p = {p:.3g}"
+                    )
         return notes

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from klncc._data import settings
-from klncc._data.column import Floats
+from klncc._data.column import Array, Floats
 from klncc._inference.covariance import embed
 from klncc._inference.intervals import normal_quantile
 from klncc._inference.profile import profile_limits
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
-from klncc.results.summary import Reported, Summary
+from klncc.results.summary import Cells, Reported, Summary
+from klncc.results.term_names import short_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,19 +106,11 @@ class Coefficients(Reported):
               term  estimate  p.value
         0  induced      1.08     0.73
         """
-        estimate = self._estimate
-        terms = pd.Series(list(estimate.labels), dtype=object)  # reticulate can't read pandas' str
-        table = pd.DataFrame({"term": terms, "estimate": estimate.coef.copy()})
-        if not estimate.setting.lam:
-            tests = estimate.coefficients()
-            table["std.error"], table["statistic"] = tests.se, tests.statistic
-            table["p.value"] = tests.p_value
-            table[["conf.low", "conf.high"]] = self.conf_int(level).to_numpy()
-        if settings.flag(exponentiate, "exponentiate"):
-            ratios = table.columns.intersection(["estimate", "conf.low", "conf.high"])
-            with np.errstate(over="ignore"):
-                table[ratios] = np.exp(table[ratios])
-        return table
+        columns = self._columns(settings.flag(exponentiate, "exponentiate"), level)
+        # reticulate can't read pandas' own type of text.
+        names = np.array(self._estimate.columns.names, dtype=object)
+        terms = pd.Series(names, dtype=names.dtype, copy=False)
+        return pd.DataFrame({"term": terms, **columns}, copy=False)
 
     def summary(self) -> Summary:
         """The coefficients as odds or hazard ratios, with what was fitted and what it assumes.
@@ -138,20 +131,39 @@ class Coefficients(Reported):
         ...
         """
         estimate, report = self._estimate, self._estimate.report
-        ratios = self.tidy(exponentiate=True).set_index("term").rename_axis(None)
-        beside = {name: coef for name, (coef, _) in report.beside.items()}
-        table = pd.DataFrame({**beside, "coef": estimate.coef}, ratios.index)
-        if estimate.setting.lam:
-            table[estimate.effect] = ratios["estimate"]
-            table = table[estimate.coef != 0]
-        else:
-            source = ["std.error", "estimate", "conf.low", "conf.high", "p.value"]
-            table[["se", estimate.effect, "lower 95%", "upper 95%", "p"]] = ratios[source]
-        if estimate.assistance is not None:
-            table.insert(1, "internal se", table.pop("se"))
-            if (stretched := estimate.coefficients().stretched(0.95)).any():
-                table[""] = np.where(stretched, "*", "")
-        return Summary(report.title, report.heading, table, report.notes)
+        tidy = self._columns(exponentiate=True, level=0.95)
+        columns: list[tuple[str, Array]] = [
+            (name, coef) for name, (coef, _) in report.beside.items()
+        ]
+        columns += [("coef", estimate.coef), (estimate.effect, tidy["estimate"])]
+        shown = np.flatnonzero((estimate.coef != 0) | (not estimate.setting.lam))
+        if not estimate.setting.lam:
+            if estimate.assistance is None:
+                columns.insert(-1, ("se", tidy["std.error"]))
+            else:
+                columns.insert(1, ("internal se", tidy["std.error"]))
+            columns += [("lower 95%", tidy["conf.low"]), ("upper 95%", tidy["conf.high"])]
+            columns.append(("p", tidy["p.value"]))
+        if estimate.assistance and (stretched := estimate.coefficients().stretched(0.95)).any():
+            columns.append(("", np.where(stretched, "*", "")))
+        names, notes = short_names(estimate.columns)
+        cells = Cells([names[j] for j in shown], [(k, v[shown].tolist()) for k, v in columns])
+        return Summary(report.title, report.heading, cells, [*notes, *report.notes])
+
+    def _columns(self, exponentiate: bool, level: float) -> dict[str, Floats]:
+        """Those of `tidy` that hold numbers."""
+        estimate = self._estimate
+        columns = {"estimate": estimate.coef.copy()}
+        if not estimate.setting.lam:
+            tests = estimate.coefficients()
+            columns |= {"std.error": tests.se, "statistic": tests.statistic}
+            columns["p.value"] = tests.p_value
+            columns["conf.low"], columns["conf.high"] = tests.limits(level)
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                for name in columns.keys() & {"estimate", "conf.low", "conf.high"}:
+                    columns[name] = np.exp(columns[name])
+        return columns
 
     def _series(self, values: Floats, name: str) -> pd.Series[float]:
         return pd.Series(values.copy(), self._estimate.labels.view(), name=name, copy=False)

@@ -15,6 +15,14 @@ from klncc._fitting.plan import Plan
 from klncc._solver.problem import Solution
 from klncc.errors import ConvergenceWarning, DataWarning, warn
 
+_NOTABLE_KKT = 1e-6  # the default `tol`
+
+
+def precision(solution: Solution) -> str:
+    """The end of a line, if a loose `tol` or a failure left the fit short of its optimum."""
+    notable = solution.kkt > _NOTABLE_KKT and solution.status != Status.SEPARATED
+    return f", kkt {solution.kkt:.1e}" if notable else ""
+
 
 def counts(study: Study, table: Provenance) -> list[str]:
     where = ", ".join(f"{name}: {n}" for name, n in list(table.missing_counts.items())[:8])

@@ -10,7 +10,7 @@ import pandas as pd
 from klncc._data import settings
 from klncc._inference import residuals
 from klncc._inference.covariance import invert
-from klncc._inference.hypotheses import TimeTransform, proportional_hazards_test
+from klncc._inference.hypotheses import TimeTransform, chi_squared_table, proportional_hazards_test
 from klncc.results.coefficients import Coefficients
 
 ResidualKind = Literal["martingale", "score", "dfbeta", "schoenfeld"]
@@ -48,7 +48,7 @@ class Diagnostics(Coefficients):
         >>> klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age", data).fit().tests().index.tolist()
         ['likelihood ratio', 'wald', 'score']
         """
-        return self._ordinary("A global test", firth=True).tests()
+        return chi_squared_table(self._ordinary("A global test", firth=True).tests())
 
     def residuals(self, kind: ResidualKind = "martingale") -> pd.Series[float] | pd.DataFrame:
         """Residuals as R defines them, in your rows' order and with your index.

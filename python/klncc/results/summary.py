@@ -5,11 +5,37 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 from textwrap import fill
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from klncc._storage import stored
+
+_LINE = 100
+
+
+@stored("cells")
+class Cells(NamedTuple):
+    """A small table without pandas, which would take far longer than a fit to print it."""
+
+    rows: Sequence[Any]
+    columns: Sequence[tuple[Any, Sequence[Any]]]  # each heading, with its values
+
+    @staticmethod
+    def of(table: pd.DataFrame) -> Cells:
+        return Cells(table.index.tolist(), [(name, v.tolist()) for name, v in table.items()])
+
+    def as_text(self) -> Cells:
+        columns = [(str(name), [*map(_format, values)]) for name, values in self.columns]
+        return Cells([*map(_name, self.rows)], columns)
+
+    def lines(self) -> list[str]:
+        width = max(map(len, self.rows))
+        columns = [[row.ljust(width) for row in ("", *self.rows)]]
+        for name, cells in self.columns:
+            width = max(len(name), 1 + max(map(len, cells)))
+            columns.append([cell.rjust(width) for cell in (name, *cells)])
+        return [" ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
 @stored("summary")
@@ -19,11 +45,16 @@ class Summary(str):
     _parts: tuple[Any, ...]
 
     def __new__(
-        cls, title: str, heading: Sequence[str], table: pd.DataFrame, notes: Sequence[str] = ()
+        cls,
+        title: str,
+        heading: Sequence[str],
+        table: pd.DataFrame | Cells,
+        notes: Sequence[str] = (),
     ) -> Summary:
-        cells = table.map(_format)
-        lines = [title, *map(_wrap, heading), "", cells.to_string() if len(cells) else "(no rows)"]
-        summary = super().__new__(cls, "\n".join([*lines, "", *map(_wrap, notes)]).rstrip())
+        cells = (table if isinstance(table, Cells) else Cells.of(table)).as_text()
+        body = cells.lines() if cells.rows else ["(no rows)"]
+        lines = [title, *map(_wrap, heading), "", *body, "", *map(_wrap, notes)]
+        summary = super().__new__(cls, "\n".join(lines).rstrip())
         summary._parts = (title, heading, cells, notes)
         return summary
 
@@ -36,8 +67,10 @@ class Summary(str):
     def _repr_html_(self) -> str:
         title, heading, cells, notes = self._parts
         above, below = ("<br>".join(map(escape, lines)) for lines in (heading, notes))
+        frame = pd.DataFrame(dict(enumerate(values for _, values in cells.columns)), cells.rows)
+        frame.columns = pd.Index([name for name, _ in cells.columns])
         with pd.option_context("display.max_colwidth", None):
-            table = cells.to_html(escape=True, border=0)
+            table = frame.to_html(escape=True, border=0)
         # The class keeps notebooks from reading a $ in a name as the start of a formula.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b><br>{above}</p>'
@@ -56,7 +89,13 @@ class Reported:
 
 
 def _wrap(line: str) -> str:
-    return fill(line, 100, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    if len(line) <= _LINE:
+        return line
+    return fill(line, _LINE, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+
+
+def _name(row: Any) -> str:
+    return ", ".join(map(str, row)) if isinstance(row, tuple) else str(row)
 
 
 def _format(value: Any) -> str:

@@ -133,7 +133,8 @@ class MultiTaskFit(Reported):
             for name, (study, _) in zip(plan.names, plan.targets, strict=True)
         ]
         heading.append(
-            f"Penalty: lam = {self.lam:.4g}, alpha = {self.alpha:.4g}; kkt {self.kkt:.1e}"
+            f"Penalty: lam = {self.lam:.4g}, alpha = {self.alpha:.4g}"
+            + description.precision(self._solution)
         )
         notes = [message for message, _ in description.warnings(plan, [self._solution])]
         return Summary("Multitask regression", heading, coef[(coef.abs() > 0).any(axis=1)], notes)
