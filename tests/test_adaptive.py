@@ -245,3 +245,20 @@ def test_a_path_can_end_at_the_unpenalised_estimate():
 def test_refusals(options, message):
     with pytest.raises(klncc.DataError, match=message):
         model_of(simulate("sets")).fit(**options)
+
+
+@pytest.mark.parametrize("method", ["kl", "l2", "mahalanobis", "source"])
+def test_no_lender_bounds_a_separated_column_that_it_lacks(method):
+    study = klncc.datasets.simulate_matched(100, coef=[0.5, 1], seed=1)
+    controls = (study.case == 0) & (np.arange(500) % 60 == 0)
+    X = study.frame[study.columns].assign(x2=controls.astype(float))
+    model = klncc.ConditionalLogit(X, study.case, study.sets)
+    other = study.source(1000, seed=2)
+    source = klncc.ConditionalLogit(other.frame[["x0"]], other.case, other.sets)
+    lent, options = source.fit(), {"sources": [source], "tau": 0}
+    if method != "source":
+        options = {"external": klncc.External(lent.coef, lent.cov, method=method), "eta": 1}
+    with pytest.warns(klncc.ConvergenceWarning, match="'x2' runs to infinity"):
+        assert not model.fit(**options).converged
+    assert model.fit(**options, lam=0.01, alpha=0).converged
+    close(model.fit(external=lent).coef["x2"], model.fit(firth=True).coef["x2"])

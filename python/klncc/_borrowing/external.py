@@ -43,6 +43,10 @@ class ExternalTerm(Way):
     def lacking(self) -> Lacking:
         return Lacking.of(self.target, self.model.covered, self.rule, self.model.coef)
 
+    @property
+    def adjusted(self) -> Mask:
+        return self.lacking.adjusted
+
     def check(self, weights: Axis, has_sources: bool) -> None:
         """Refuse a model, or values of η, that this way cannot take."""
 

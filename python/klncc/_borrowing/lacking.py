@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from klncc import _core
-from klncc._borrowing.way import Target
+from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Floats, Mask
 from klncc._design.study import Study
 from klncc._inference.own_fit import OwnEstimate
-from klncc._solver.problem import MAX_DENSE_COLUMNS
+from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc.errors import DataError
 
 Absent: TypeAlias = Literal["auto", "adjust", "zero"]
@@ -100,6 +101,22 @@ class Linearisation(NamedTuple):
         shift = own + self.slopes @ own[self.lacking.adjusted] - reduced
         shift[~self.lacking.regressors] = 0
         return shift
+
+
+def mark_separation(ways: Sequence[Way], setting: Setting, solution: Solution) -> Solution:
+    """Without a penalty, a column that separates the target stays separated if no lender has it.
+
+    Its slopes on a lender's columns can give the objective a minimum, but only by chance.
+    """
+    lacks = [way.adjusted for way in ways if way.lends(setting)]
+    if setting.lam or not solution.converged or not lacks or not np.all(lacks, axis=0).any():
+        return solution
+    target = ways[0].target
+    alone = target.own.on(np.asarray(np.all(lacks, axis=0))).ordinary
+    if alone is None or alone.status != _core.Status.SEPARATED:
+        return solution
+    diverging = target.positions[list(alone.diverging)].tolist()
+    return solution._replace(status=alone.status, diverging=diverging)
 
 
 def regress(study: Study, core: _core.Study, coef: Floats, has: Mask, lacks: Mask) -> Floats:

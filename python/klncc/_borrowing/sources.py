@@ -52,6 +52,10 @@ class SourceTerms(Way):
         shared = (np.isin(self.target.positions, source.positions) for source in self.sources)
         return [Lacking.of(self.target, has, self.rule) for has in shared]
 
+    @property
+    def adjusted(self) -> Mask:
+        return np.asarray(np.all([each.adjusted for each in self.lacking], axis=0))
+
     def problem_key(self, setting: Setting) -> float | None:
         return setting.tau
 

@@ -144,6 +144,11 @@ class Way(ABC):
         return 0
 
     @property
+    def adjusted(self) -> Mask:
+        """The target's columns of which it says nothing but through its other columns."""
+        return np.zeros(self.target.study.width, dtype=bool)
+
+    @property
     def may_be_unbounded(self) -> bool:
         """Whether it can leave the objective with no minimum under a weak lasso."""
         return False

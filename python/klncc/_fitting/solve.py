@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 
+from klncc._borrowing.lacking import mark_separation
 from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._fitting.grid import Grid, falling_lambdas
@@ -64,7 +65,7 @@ def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -
             for way in plan.ways:
                 found = [*map(way.reported, found)]
             for i, solution in zip(run, found, strict=False):
-                solutions.found[i] = solution
+                solutions.found[i] = mark_separation(plan.ways, settings[i], solution)
             if (
                 saturated
                 or len(found) < len(run)
