@@ -1,4 +1,4 @@
-"""The three kinds of row in the table, and how each is judged."""
+"""The kinds of row in the tables, and how each is judged."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from benchmarks.measure import Job, Measurement
 
 TOLERANCE = 1e-6
-ROUNDS = 5
+ROUNDS = 3
+LEAST_OWN_RUNS = 3
 # Measures a tool on a job. None stands for a tool that could not be run.
 Runner = Callable[[str, Job], Measurement | None]
 
@@ -18,6 +19,7 @@ class Outcome:
     ratio: float | None
     bound: float | None
     at_most: bool = False
+    unit: str = "×"
 
     @property
     def failure(self) -> str | None:
@@ -75,6 +77,22 @@ class Ratio:
             rounds.append((first.seconds / second.seconds, first, second))
         ratio, first, second = sorted(rounds, key=lambda turn: turn[0])[ROUNDS // 2]
         return Outcome([first, second], {}, ratio, self.bound, self.at_most)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """klncc's time on a job, less that on the job that it is `above`, is within milliseconds."""
+
+    title: str
+    job: Job
+    bound: float
+    above: Job | None = None
+
+    def run(self, runner: Runner, with_peers: bool) -> Outcome:
+        ours = [runner("klncc", job) for job in (self.job, self.above) if job]
+        seconds = [each.seconds for each in ours if each]
+        time = 1000 * (seconds[0] - sum(seconds[1:])) if all(ours) else None
+        return Outcome(ours, {}, time, self.bound, at_most=True, unit=" ms")
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,22 @@
-"""Run one tool on one workload, in a process of its own, and check what it returns."""
+"""Run one tool on one workload, in the tool's own process, and check what it returns."""
 
+import atexit
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import numpy as np
 
 from benchmarks.optimality import residual
 from benchmarks.tools.protocol import Arrays, read_arrays, write_arrays
-from benchmarks.workloads import Workload
+from benchmarks.workloads import ROOT, Workload
 
-ROOT = Path(__file__).parent.parent
 # The variable that names each interpreter, and where `make benchmark-peers` puts it.
 INTERPRETERS = {
     "KLNCC_PEER_RSCRIPT": "build/peers/r/bin/Rscript",
@@ -52,16 +53,17 @@ class Measurement:
     memory: float | None  # over the input's size, beyond the Gram matrix and the results
 
 
-def measure(tool: str, job: Job, runs: int) -> Measurement:
+def measure(tool: str, job: Job, runs: int, cpu_time: bool = False) -> Measurement:
+    """The median time by the clock or, with `cpu_time`, the mean time on the processor."""
     command, data = _command(tool), _arrays(job.workload)
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_arrays(folder / "in", data)
-        _run([*command, job.task, name, str(runs), str(job.threads)], job.threads)
+        _run(command, job, f"{job.task} {runs} {job.threads} {name}")
         result, version = read_arrays(folder / "out"), (folder / "version").read_text()
     return Measurement(
         version,
-        seconds=float(np.median(result["seconds"])),
+        seconds=float(np.median(result["cpu" if cpu_time else "seconds"])),
         residual=residual(data, result) if "coef" in result else None,
         points_missing=len(data["lam"]) - len(result["lam"]) if job.task == "path" else 0,
         memory=_memory(data, result) if "bytes" in result else None,
@@ -87,12 +89,41 @@ def _interpreter(variable: str) -> str:
     return os.path.abspath(found)
 
 
-def _run(command: list[str], threads: int) -> None:
-    environment = {name: os.environ[name] for name in os.environ.keys() - KERNEL_OVERRIDES}
-    environment |= dict.fromkeys(THREAD_LIMITS, str(threads))
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise NotRunError(f"it exited with status {done.returncode}.\n{done.stderr}")
+class _Runner:
+    """A tool's process. It serves many jobs, since starting one takes longer than most of them."""
+
+    def __init__(self, command: tuple[str, ...], threads: int) -> None:
+        environment = {name: os.environ[name] for name in os.environ.keys() - KERNEL_OVERRIDES}
+        environment |= dict.fromkeys(THREAD_LIMITS, str(threads))
+        self._errors = TemporaryFile("w+")  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        self._process = subprocess.Popen(command, cwd=ROOT, env=environment, text=True, **pipes)
+        atexit.register(self.close)
+
+    def run(self, line: str) -> None:
+        print(line, file=self._process.stdin, flush=True)
+        if "done\n" not in self._process.stdout:
+            status = self._process.wait()
+            self._errors.seek(0)
+            raise NotRunError(f"it exited with status {status}.\n{self._errors.read()[-2000:]}")
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._process.communicate()
+        self._errors.close()
+
+
+_idle: dict[tuple[tuple[str, ...], int], _Runner] = {}
+
+
+def _run(command: list[str], job: Job, line: str) -> None:
+    key = tuple(command), job.threads
+    if job.task == "memory":  # An earlier job's peak would hide this one's.
+        with closing(_Runner(*key)) as runner:
+            return runner.run(line)
+    runner = _idle.pop(key, None) or _Runner(*key)
+    runner.run(line)
+    _idle[key] = runner
 
 
 def _memory(data: Arrays, result: Arrays) -> float:

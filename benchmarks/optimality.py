@@ -19,6 +19,8 @@ def residual(data: Arrays, result: Arrays) -> float:
     )
     pull = eta / (1 + eta) * scores(data, data["external"][None])
     gradient, at_zero = scores(data, coef) - pull, scores(data, np.zeros_like(coef[:1])) - pull
+    alpha = data.get("alpha", 1.0)
+    gradient, lam = gradient + lam * (1 - alpha) * coef, lam * alpha
     violation = np.where(coef == 0, abs(gradient) - lam, abs(gradient + lam * np.sign(coef)))
     return float(np.max(violation.clip(0).max(axis=1) / abs(at_zero).max(axis=1)))
 
@@ -31,7 +33,7 @@ def scores(data: Arrays, coef: np.ndarray) -> np.ndarray:
     """The gradient of −ℓ/N at each row of `coef`."""
     risk = np.exp(data["X"] @ coef.T)
     expected = expected_events(data, risk) if "time" in data else expected_cases(data, risk)
-    return (expected - data["event"][:, None]).T @ data["X"] / len(risk)
+    return (data["X"].T @ (expected - data["event"][:, None])).T / len(risk)
 
 
 def expected_cases(data: Arrays, risk: np.ndarray) -> np.ndarray:

@@ -1,35 +1,52 @@
-"""The results as a Markdown table."""
+"""The results as Markdown tables."""
 
 import os
 import platform
 from collections.abc import Iterable
 
-from benchmarks.checks import Outcome
+import numpy as np
+
+from benchmarks.checks import LEAST_OWN_RUNS, Outcome
 from benchmarks.measure import Measurement
 
-HEADER = (
-    "| workload | klncc: seconds (residual) | peers: seconds (residual) | ratio | target | met |\n"
-    "|---|---|---|--:|--:|---|"
-)
+
+def header(heading: str, with_peers: bool) -> str:
+    names = ["workload", "klncc: seconds", "result", "target"]
+    if with_peers:
+        names[2:3] = ["peers: seconds", "times faster"]
+    return f"\n## {heading}\n\n| {' | '.join(names)} |\n|{'---|' * (len(names) - 2)}--:|--:|"
 
 
-def table_row(title: str, outcome: Outcome) -> str:
-    cells = [
-        title,
-        " / ".join(map(_figures, outcome.ours)),
-        ", ".join(f"{name} {_figures(peer)}" for name, peer in outcome.peers.items()),
-        "" if outcome.ratio is None else f"{outcome.ratio:,.{2 if outcome.ratio < 10 else 1}f}×",
-        "" if outcome.bound is None else f"{'≤' if outcome.at_most else '≥'} {outcome.bound:g}×",
-        outcome.failure or {True: "yes", False: "**no**", None: ""}[outcome.met],
-    ]
-    return f"| {' | '.join(cells)} |"
+def table_row(title: str, outcome: Outcome, with_peers: bool) -> str:
+    cells = [title, " / ".join(map(_figures, outcome.ours))]
+    if with_peers:
+        cells.append(", ".join(f"{name} {_figures(peer)}" for name, peer in outcome.peers.items()))
+    result = "" if outcome.ratio is None else _rounded(outcome.ratio) + outcome.unit
+    target = ""
+    if outcome.bound is not None:
+        target = f"{'≤' if outcome.at_most else '≥'} {outcome.bound:g}{outcome.unit}"
+        target += ", **missed**" * (outcome.met is False)
+    return f"| {' | '.join([*cells, outcome.failure or result, target])} |"
 
 
-def footer(outcomes: Iterable[Outcome], runs: int) -> str:
+def sweep_summary(ratios: list[float]) -> str:
+    return (
+        f"\nOver {len(ratios)} random shapes, klncc is a median of {np.median(ratios):.1f} times "
+        f"as fast as the fastest peer, and at worst {min(ratios):.1f} times."
+    )
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def footer(outcomes: Iterable[Outcome], runs: int, cpu_time: bool) -> str:
     measurements = [m for outcome in outcomes for m in (*outcome.ours, *outcome.peers.values())]
     versions = sorted({m.version for m in measurements if m}, key=str.lower)
     return (
-        f"\nMedians of at least {runs} runs, on one thread unless the row says two. "
+        f"\n{'Mean processor times' if cpu_time else 'Medians'} of runs that fill half a second: "
+        f"at least {runs} for a peer and {max(runs, LEAST_OWN_RUNS)} for klncc, "
+        "on one thread unless the row says two. "
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, {', '.join(versions)}."
     )

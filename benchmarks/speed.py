@@ -13,8 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.checks import LEAST_OWN_RUNS, Race
 from benchmarks.measure import Job, Measurement, NotRunError, measure
-from benchmarks.rows import ROWS
+from benchmarks.rows import TABLES
+from benchmarks.sweep import SWEEP
+
+ROWS = [name for table in TABLES.values() for name in table]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,7 +28,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", default=["*"], help="names, or patterns like 'path-*'")
     parser.add_argument("--no-peers", action="store_true", help="time klncc alone")
     parser.add_argument("--runs", type=int, default=5, help="the least number of runs (default 5)")
-    parser.add_argument("--output", type=Path, help="write the table to this file too")
+    parser.add_argument(
+        "--quick", action="store_const", const=1, dest="runs", help="run slow peers only once"
+    )
+    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
+    parser.add_argument("--output", type=Path, help="write the tables to this file too")
     arguments = parser.parse_args()
     for pattern in arguments.rows:
         if not fnmatch.filter(ROWS, pattern):
@@ -33,9 +41,10 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure_or_complain(tool: str, job: Job, runs: int) -> Measurement | None:
+def measure_or_complain(tool: str, job: Job, runs: int, cpu_time: bool) -> Measurement | None:
+    runs = max(runs, LEAST_OWN_RUNS) if tool == "klncc" else runs
     try:
-        return measure(tool, job, runs)
+        return measure(tool, job, runs, cpu_time)
     except NotRunError as error:
         print(f"\n*** {tool} WAS NOT RUN: {error}\n", file=sys.stderr)
         return None
@@ -43,18 +52,25 @@ def measure_or_complain(tool: str, job: Job, runs: int) -> Measurement | None:
 
 def main() -> int:
     arguments = parse_arguments()
-    runner = partial(measure_or_complain, runs=arguments.runs)
+    runner = partial(measure_or_complain, runs=arguments.runs, cpu_time=arguments.cpu_time)
     outcomes, lines = {}, []
 
     def show(line: str) -> None:
         print(line, flush=True)
         lines.append(line + "\n")
 
-    show(report.HEADER)
-    for name in arguments.rows:
-        outcomes[name] = ROWS[name].run(runner, with_peers=not arguments.no_peers)
-        show(report.table_row(ROWS[name].title, outcomes[name]))
-    show(report.footer(outcomes.values(), arguments.runs))
+    for heading, table in TABLES.items():
+        chosen = {name: row for name, row in table.items() if name in arguments.rows}
+        races = any(isinstance(row, Race) for row in chosen.values())
+        if chosen:
+            show(report.header(heading, races))
+        for name, row in chosen.items():
+            outcomes[name] = row.run(runner, with_peers=not arguments.no_peers)
+            show(report.table_row(row.title, outcomes[name], races))
+        ratios = [outcomes[name].ratio for name in chosen]
+        if table is SWEEP and ratios and None not in ratios:
+            show(report.sweep_summary(ratios))
+    show(report.footer(outcomes.values(), arguments.runs, arguments.cpu_time))
     if arguments.output:
         arguments.output.write_text("".join(lines), encoding="utf-8")
     failures = [f"{name}: {row.failure}" for name, row in outcomes.items() if row.failure]

@@ -3,34 +3,46 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import klncc
 from benchmarks.optimality import largest_lambda
 from benchmarks.tools.protocol import Arrays
 from klncc import datasets
 
+ROOT = Path(__file__).parent.parent
 PATH_LENGTH = 100
 EFFECTS = 20
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A study, with its λ and η values. With `active`, the path ends at that many columns."""
+    """A study, with its λ and η values. With `active`, the path ends at that many columns.
+
+    With `share`, the one λ is that share of the largest.
+    """
 
     study: Callable[[], Arrays]
     eta: tuple[float, ...] = (0.0,)
     active: int | None = None
+    share: float | None = None
+    alpha: float = 1.0
 
     def arrays(self) -> Arrays:
         data = self.study()
         # Only some tools standardise. With variance 1 already, all of them solve one problem.
-        scale = data["X"].std(axis=0)
-        data |= {"X": data["X"] / scale, "external": data["external"] * scale}
+        X, scale = _standardised(data["X"])
+        data |= {"X": X, "external": data["external"] * scale, "alpha": self.alpha}
         wide = data["X"].shape[1] >= data["event"].sum()
-        lam = largest_lambda(data) * np.geomspace(1, 0.05 if wide else 1e-3, PATH_LENGTH)
+        lam = (
+            largest_lambda(data) / self.alpha * np.geomspace(1, 0.05 if wide else 1e-3, PATH_LENGTH)
+        )
+        if self.share is not None:
+            lam = lam[:1] * self.share
         if self.active is not None:
             lam = np.geomspace(lam[0], _lambda_with_active(data, lam, self.active), PATH_LENGTH)
         return data | {"lam": lam, "eta": np.array(self.eta)}
@@ -46,8 +58,28 @@ def cohort(rows: int, columns: int, **options: Any) -> Workload:
     return Workload(partial(_cohort, rows, **_settings(columns, options)))
 
 
+def sparse_study(
+    rows: int, columns: int, density: float, set_size: int = 0, seed: int = 1
+) -> Workload:
+    """Independent columns of zeros and ones, in sets with one case, or else in a cohort."""
+    return Workload(partial(_sparse_study, rows, columns, density, set_size, seed))
+
+
+def expression() -> Workload:
+    """Gene expression and survival in lymphoma: `chop`, which `make benchmark-peers` fetches."""
+    return Workload(_expression)
+
+
 def infert() -> Workload:
     return Workload(_infert)
+
+
+def _standardised(X: Any) -> tuple[Any, np.ndarray]:
+    if not sparse.issparse(X):
+        return X / X.std(axis=0), X.std(axis=0)
+    scale = np.sqrt(X.power(2).mean(axis=0) - X.mean(axis=0) ** 2)
+    values = X.data / np.repeat(scale, np.diff(X.indptr))
+    return sparse.csc_array((values, X.indices, X.indptr), X.shape), scale
 
 
 def _settings(columns: int, options: dict[str, Any]) -> dict[str, Any]:
@@ -67,6 +99,35 @@ def _cohort(rows: int, **options: Any) -> Arrays:
     strata = np.zeros(rows, dtype=np.int64) if study.strata is None else study.strata
     data = {"X": study.X, "event": study.event, "time": time, "strata": strata}
     return data | {"external": _external(study)} | ({} if study.entry is None else {"entry": entry})
+
+
+def _sparse_study(rows: int, columns: int, density: float, set_size: int, seed: int) -> Arrays:
+    rng = np.random.default_rng(seed)
+    X = sparse.csc_array(sparse.random(rows, columns, density, "csc", None, rng, np.ones))
+    coef = np.zeros(columns)
+    coef[: 2 * EFFECTS] = rng.choice([-1, 1], min(columns, 2 * EFFECTS))
+    time = rng.exponential(np.exp(-(X @ coef)))
+    if set_size:
+        sets = np.arange(rows) // set_size
+        event = time == time.reshape(-1, set_size).min(axis=1)[sets]
+        return {"X": X, "event": event.astype(np.int64), "strata": sets, "external": coef}
+    end = rng.exponential(size=rows)
+    return _one_stratum(X, np.minimum(time, end), time < end)
+
+
+def _expression() -> Arrays:
+    table = np.load(ROOT / "build/peers/chop.npy")
+    return _one_stratum(np.ascontiguousarray(table[:, 2:]), table[:, 0], table[:, 1])
+
+
+def _one_stratum(X: Any, time: np.ndarray, event: np.ndarray) -> Arrays:
+    return {
+        "X": X,
+        "time": np.unique(time, return_inverse=True)[1] + 1,
+        "event": event.astype(np.int64),
+        "strata": np.zeros(len(time), dtype=np.int64),
+        "external": np.zeros(X.shape[1]),
+    }
 
 
 def _external(study: datasets.Cohort | datasets.MatchedStudy) -> np.ndarray:

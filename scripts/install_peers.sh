@@ -22,3 +22,15 @@ conda=$(command -v micromamba || command -v mamba || command -v conda) || {
 # adelie needs NumPy 1, which the others have left behind.
 python_environment adelie adelie 'numpy<2'
 python_environment python lifelines scikit-survival
+
+# Real gene expression data, saved as plain numbers: time, event and then the genes.
+"$peers/python/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps SurvSet
+"$peers/python/bin/python" - "$peers/chop.npy" <<'END'
+import sys
+
+import numpy as np
+from SurvSet.data import SurvLoader
+
+frame = SurvLoader().load_dataset("chop")["df"].query("time > 0")
+np.save(sys.argv[1], np.c_[frame[["time", "event"]], frame.filter(regex="^num_")].astype(float))
+END

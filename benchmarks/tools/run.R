@@ -1,5 +1,5 @@
-# The peers in R, at their defaults: Rscript run.R TOOL TASK FOLDER RUNS THREADS
-# protocol.py describes the files. Each tool prepares its data and returns the call to time.
+# The peers in R, at their defaults: Rscript run.R TOOL
+# protocol.py describes the jobs. Each tool prepares its data and returns the call to time.
 
 suppressPackageStartupMessages(library(survival))
 least_seconds <- 0.5
@@ -8,10 +8,14 @@ read_data <- function(folder) {
   files <- list.files(folder, full.names = TRUE)
   data <- lapply(files, function(file) readBin(file, "double", file.size(file) / 8))
   names(data) <- basename(files)
-  data$X <- matrix(data$X, nrow = length(data$event), byrow = TRUE)
+  rows <- length(data$event)
+  data$X <- if (is.null(data$X_rows)) matrix(data$X, nrow = rows, byrow = TRUE) else
+    Matrix::sparseMatrix(i = data$X_rows, p = data$X_starts, x = data$X, index1 = FALSE,
+                         dims = c(rows, length(data$X_starts) - 1))
   colnames(data$X) <- paste0("x", seq_len(ncol(data$X)) - 1)
   data$strata <- as.integer(data$strata)
   data$stratified <- any(data$strata > 0)
+  data$pairs <- is.null(data$time) && all(tabulate(data$strata + 1) == 2)
   # A matched set is a stratum whose cases leave at time 1 and its controls at time 2.
   if (is.null(data$time)) data$time <- 2 - data$event
   data
@@ -34,10 +38,24 @@ estimates <- function(fit) list(coef = fit$coefficients, se = sqrt(diag(fit$var)
 time_glmnet <- function(data) {
   if (packageVersion("glmnet") < "5") stop("glmnet 5 is needed: before it, strata ran in R code")
   loadNamespace("glmnet")
+  if (data$pairs) return(time_glmnet_on_differences(data))
   function() {
     y <- if (data$stratified) glmnet::stratifySurv(response(data), data$strata) else response(data)
-    fit <- glmnet::glmnet(data$X, y, family = "cox", lambda = data$lam, cox.ties = "efron")
+    fit <- glmnet::glmnet(data$X, y, family = "cox", alpha = data$alpha, lambda = data$lam,
+                          cox.ties = "efron")
     list(coef = as.matrix(fit$beta), lam = fit$lambda)
+  }
+}
+
+# Pairs are a logistic model of their differences, which has half as many rows to average over.
+time_glmnet_on_differences <- function(data) {
+  rows <- matrix(order(data$strata), nrow = 2)
+  X <- data$X[rows[1, ], , drop = FALSE] - data$X[rows[2, ], , drop = FALSE]
+  y <- data$event[rows[1, ]]
+  function() {
+    fit <- glmnet::glmnet(X, y, family = "binomial", alpha = data$alpha, lambda = 2 * data$lam,
+                          intercept = FALSE, standardize = FALSE)
+    list(coef = as.matrix(fit$beta), lam = fit$lambda / 2)
   }
 }
 
@@ -86,19 +104,29 @@ tools <- list(
   ccwc = list(package = "Epi", prepare = time_ccwc)
 )
 
-serve <- function(tool, task, folder, runs, threads) {
+serve <- function(tool, runs, folder) {
   timed <- tools[[tool]]$prepare(read_data(file.path(folder, "in")))
   seconds <- numeric()
+  cpu <- function() sum(proc.time()[c("user.self", "sys.self")])
+  cpu_began <- cpu()
   while (length(seconds) < as.integer(runs) || sum(seconds) < least_seconds) {
     start <- Sys.time()
     result <- timed()
     seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
   }
   result$seconds <- seconds
+  result$cpu <- (cpu() - cpu_began) / length(seconds)
   dir.create(file.path(folder, "out"))
   for (name in names(result)) writeBin(as.double(result[[name]]), file.path(folder, "out", name))
   package <- tools[[tool]]$package
   cat(package, format(packageVersion(package)), file = file.path(folder, "version"))
 }
 
-do.call(serve, as.list(commandArgs(trailingOnly = TRUE)))
+jobs <- file("stdin", "r")
+while (length(line <- readLines(jobs, 1))) {
+  words <- strsplit(line, " ")[[1]]
+  serve(commandArgs(trailingOnly = TRUE), words[2], paste(words[-(1:3)], collapse = " "))
+  invisible(gc())
+  cat("\ndone\n")
+  flush(stdout())
+}

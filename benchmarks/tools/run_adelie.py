@@ -2,6 +2,7 @@
 
 import adelie
 import numpy as np
+from scipy import sparse
 
 from benchmarks.tools.protocol import serve
 
@@ -15,17 +16,35 @@ def as_cohort(data):
     return {"start": start, "stop": stop, "status": status, "strata": data["strata"]}
 
 
-def solve(X, outcome, lam):
-    family = adelie.glm.cox(**outcome)
+def by_column(X):
+    return sparse.csc_matrix(X).sorted_indices() if sparse.issparse(X) else np.asfortranarray(X)
+
+
+def solve(X, family, lam, alpha=1.0):
+    X = adelie.matrix.sparse(X) if sparse.issparse(X) else X
     state = adelie.grpnet(
-        X, family, lmda_path=lam, intercept=False, early_exit=False, progress_bar=False
+        X, family, alpha=alpha, lmda_path=lam, intercept=False, early_exit=False, progress_bar=False
     )
     return {"coef": state.betas.toarray(), "lam": state.lmdas}
 
 
 def path(data):
-    X, outcome = np.asfortranarray(data["X"]), as_cohort(data)
-    return lambda: solve(X, outcome, data["lam"])
+    if "time" not in data and (np.bincount(data["strata"]) == 2).all():
+        return path_on_differences(data)
+    X, outcome = by_column(data["X"]), as_cohort(data)
+    return lambda: solve(X, adelie.glm.cox(**outcome), data["lam"], data["alpha"])
+
+
+def path_on_differences(data):
+    """Pairs are a logistic model of their differences, with half as many rows to average over."""
+    first, second = np.argsort(data["strata"], kind="stable").reshape(-1, 2).T
+    X, y = by_column(data["X"][first] - data["X"][second]), data["event"][first].astype(np.float64)
+
+    def call():
+        result = solve(X, adelie.glm.binomial(y), 2 * data["lam"], data["alpha"])
+        return result | {"lam": result["lam"] / 2}
+
+    return call
 
 
 def cross_validation(data):
@@ -38,7 +57,11 @@ def cross_validation(data):
         folds.append((np.asfortranarray(data["X"][kept]), training))
 
     def call():
-        paths = [solve(*fold, data["lam"]) for fold in folds for _ in data["eta"]]
+        paths = [
+            solve(X, adelie.glm.cox(**training), data["lam"])
+            for X, training in folds
+            for _ in data["eta"]
+        ]
         return {**paths[-1], "kept": kept}
 
     return call

@@ -1,6 +1,7 @@
 """klncc at its defaults. Building the model is part of every time."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,9 @@ def formula(data):
 
 def path(data):
     def call():
-        result = build(data).fit_path(lam=data["lam"], **lender(data, data["eta"]))
+        result = build(data).fit_path(
+            lam=data["lam"], alpha=data["alpha"], **lender(data, data["eta"])
+        )
         return {"coef": result.coef, "lam": result.grid["lam"], "eta": data["eta"]}
 
     return call
@@ -88,6 +91,37 @@ def cross_validation(data):
     def call():
         best = build(data).fit_cv(**settings, **lender(data, data["eta"])).best
         return {"coef": best.coef, "lam": best.lam, "eta": best.eta}
+
+    return call
+
+
+def external(data, lacking=0, **options):
+    coef = list(zip(column_names(data), data["external"], strict=True))
+    return klncc.External(coef=dict(coef[: len(coef) - lacking]), **options)
+
+
+def adjusted(data, absent):
+    model = external(data, lacking=2, absent=absent)
+    return build(data).fit_cv(external=model, lam="auto", repeats=1)
+
+
+# Calls that no peer has. Only their time is kept.
+CALLS = {
+    "choose_eta": lambda data: build(data).fit_cv(external=external(data)),
+    "compare": lambda data: build(data).compare(external=external(data)),
+    "tidy": lambda data: build(data).fit().tidy(),
+    "summary": lambda data: build(data).fit().summary(),
+    "firth": lambda data: build(data).fit(firth=True).se,
+    "profile": lambda data: build(data).fit().conf_int(method="profile"),
+    "absent_adjust": partial(adjusted, absent="adjust"),
+    "absent_zero": partial(adjusted, absent="zero"),
+}
+
+
+def time_only(function, data):
+    def call():
+        function(data)
+        return {}
 
     return call
 
@@ -119,5 +153,6 @@ if __name__ == "__main__":
     tasks = [fit, estimate, formula, path, eta_grid, cross_validation, sample, memory]
     serve(
         f"NumPy {np.__version__}, SciPy {scipy.__version__}",
-        {task.__name__: task for task in tasks},
+        {task.__name__: task for task in tasks}
+        | {name: partial(time_only, call) for name, call in CALLS.items()},
     )
