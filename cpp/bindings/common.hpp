@@ -42,6 +42,7 @@ py::array_t<T> to_array(const std::vector<T>& values) {
 
 void bind_study(py::module_& module);
 void bind_solver(py::module_& module);
+void bind_scan(py::module_& module);
 void bind_sampling(py::module_& module);
 
 }  // namespace klncc::bindings

@@ -34,5 +34,6 @@ PYBIND11_MODULE(_core, module) {
   module.attr("instruction_set") = names[static_cast<int>(klncc::instruction_set())];
   bind_study(module);
   bind_solver(module);
+  bind_scan(module);
   bind_sampling(module);
 }

@@ -1,3 +1,4 @@
+#include "bindings/number_array.hpp"
 #include "bindings/outcome.hpp"
 #include "klncc/inference/concordance.hpp"
 #include "klncc/inference/firth.hpp"
@@ -21,8 +22,21 @@ Study dense_study(const py::array& x, const Outcome& outcome, int threads) {
 Study from_dense(const py::array& x, const OutcomeArrays& outcome, int threads) {
   require(x.ndim() == 2 && x.shape(0) == outcome.view().rows, "x needs a row for each outcome");
   if (py::isinstance<py::array_t<float>>(x)) return dense_study<float>(x, outcome.view(), threads);
-  require(py::isinstance<py::array_t<double>>(x), "x must hold float32 or float64");
-  return dense_study<double>(x, outcome.view(), threads);
+  if (py::isinstance<py::array_t<double>>(x))
+    return dense_study<double>(x, outcome.view(), threads);
+  const NumberArray input = number_array(x);
+  return without_gil(threads,
+                     [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
+}
+
+Study on_rows(const Study& whole, const Array<Index>& rows, const OutcomeArrays& outcome,
+              int threads) {
+  const Indices list = to_vector(rows);
+  require(length(list) == outcome.view().rows, "need a row for each outcome");
+  for (Index row : list) require(row >= 0 && row < whole.rows(), "no such row");
+  const RowsInput input{whole.shared_matrix(), whole.order(), list.data()};
+  return without_gil(threads,
+                     [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
 }
 
 SparseInput sparse_input(const Array<Index>& start, const Array<Index>& row,
@@ -126,6 +140,29 @@ py::array_t<double> times_curvature(const Study& study, const Array<double>& coe
   return result;
 }
 
+py::array_t<double> correlated(const Study& study, const Array<double>& values, int threads) {
+  const Index count = vectors_of(values, study.rows());
+  py::array_t<double> result({count, study.matrix().columns()});
+  double* out = result.mutable_data();
+  without_gil(threads,
+              [&](Runtime& runtime) { correlate(study, values.data(), count, out, runtime); });
+  return result;
+}
+
+py::array_t<double> shared_among_at_risk(const Study& study, const Array<double>& coef,
+                                         const Array<double>& events) {
+  require(study.cox(), "only a cohort has risk sets");
+  const double* beta = vector_of(coef, study.matrix().columns());
+  const Index count = vectors_of(events, length(study.cox()->graph().denominators));
+  py::array_t<double> result({count, study.rows()});
+  double* out = result.mutable_data();
+  without_gil(1, [&](Runtime& runtime) {
+    share_among_at_risk(study, ordered_linear(study, beta, runtime).data(), events.data(), count,
+                        out, runtime);
+  });
+  return result;
+}
+
 py::tuple risk_sets(const Study& study, const Array<double>& linear, const Array<double>& values) {
   require(study.cox(), "only a cohort has risk sets");
   const RiskGraph& graph = study.cox()->graph();
@@ -188,6 +225,7 @@ void bind_study(py::module_& module) {
   py::class_<Study>(module, "Study")
       .def_static("dense", &from_dense)
       .def_static("sparse", &from_sparse)
+      .def_static("on_rows", &on_rows)
       .def_static("least_squares", &least_squares)
       .def("with_added_offset",
            [](const Study& s, Coef extra) {
@@ -217,6 +255,8 @@ void bind_study(py::module_& module) {
            })
       .def("information", &information_of)
       .def("times_curvature", &times_curvature)
+      .def("correlate", &correlated)
+      .def("share_among_at_risk", &shared_among_at_risk)
       .def("risk_sets", &risk_sets);
 }
 

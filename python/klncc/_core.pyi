@@ -46,6 +46,8 @@ class Study:
         start: ArrayLike, row: ArrayLike, value: ArrayLike, outcome: Outcome, /
     ) -> Study: ...
     @staticmethod
+    def on_rows(whole: Study, rows: ArrayLike, outcome: Outcome, threads: int, /) -> Study: ...
+    @staticmethod
     def least_squares(
         start: ArrayLike, row: ArrayLike, value: ArrayLike, target: ArrayLike, /
     ) -> Study: ...
@@ -64,6 +66,8 @@ class Study:
     def times_curvature(
         self, coef: ArrayLike, values: ArrayLike, events: ArrayLike | None, /
     ) -> _Floats: ...
+    def correlate(self, values: ArrayLike, threads: int, /) -> _Floats: ...
+    def share_among_at_risk(self, coef: ArrayLike, events: ArrayLike, /) -> _Floats: ...
     def risk_sets(
         self, linear: ArrayLike, values: ArrayLike, /
     ) -> tuple[_Indices, _Floats, _Floats, _Floats]: ...
@@ -93,6 +97,19 @@ class Problem:
     def other_optima(self, tolerance: float, threads: int, /) -> list[tuple[_Floats, float]]: ...
     def largest_lasso(self, linear_weights: ArrayLike, threads: int, /) -> float: ...
 
+# Each marker's estimate, variance, statistic, standard deviation, rows and status.
+def scan(
+    study: Study,
+    coef: ArrayLike,
+    directions: ArrayLike,
+    units: ArrayLike | None,
+    mean_weight: float,
+    markers: NDArray[Any],
+    rows: ArrayLike,
+    test: int,
+    spread: bool,
+    /,
+) -> tuple[_Floats, _Floats, _Floats, _Floats, _Indices, _Indices]: ...
 def sample_risk_sets(
     time: ArrayLike,
     entry: ArrayLike | None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from klncc._borrowing.sources import SourceTerms
 from klncc._borrowing.way import Target
 from klncc._data import Provenance, Table, read_arrays, read_formula, settings
 from klncc._data.frame import Frame
+from klncc._data.markers import read_markers
 from klncc._design.alignment import Aligned, align
 from klncc._design.cohort import CohortDesign
 from klncc._design.design import Criterion, Design, Ties
@@ -26,6 +27,7 @@ from klncc._fitting.compare import compare
 from klncc._fitting.grid import Grid, is_penalised, read_grid, read_lambdas
 from klncc._fitting.options import Options
 from klncc._fitting.parallel import Runner
+from klncc._fitting.scan import Test, scan
 from klncc._fitting.scoring import read_criterion
 from klncc._fitting.target_plan import TargetPlan
 from klncc._storage import stored
@@ -105,6 +107,57 @@ class Model(Observed, BaseModel[Fit]):
         runner = Runner.checked(n_jobs, "Comparing")
         table = compare(context.plan, grid, criterion, resampling, runner)
         return Comparison.of(table, criterion, self._study.design.units_stand_alone)
+
+    def scan(
+        self,
+        markers: MatrixLike | Sequence[str],
+        *,
+        test: Test = "lr",
+        per_sd: bool = False,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """Add each marker in turn to the model's columns, and test it.
+
+        Parameters
+        ----------
+        markers
+            A row for each row of the model's data, and a column for each marker: a table, an array
+            of any type of number, a memory map or a sparse matrix. Or names of columns of the
+            formula's table. A pandas frame is matched by its index. A missing value drops its row
+            for that marker alone.
+        test
+            ``"lr"`` fits each marker and tests it by the likelihood ratio, or by Wald's test if
+            errors are robust. ``"wald"`` always uses Wald's. ``"score"`` is far quicker, and its
+            estimate is only the first step from zero towards the fit's.
+        per_sd
+            Whether estimates and errors are for one standard deviation of the marker, unweighted
+            and among its ``rows``. Otherwise they are for one unit.
+        n_jobs
+            How many threads scan blocks of markers, or −1 for all. ``joblib.parallel_config`` can
+            name another backend, such as Dask.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each marker, by name or else by position: its log ratio ``estimate``, ``se``,
+            the χ² ``statistic``, ``p_value``, Benjamini and Hochberg's ``q_value``, the ``rows``
+            that have it, and a ``status``. That is ``"ok"`` or says why there is no finite
+            estimate. A ``"separated"`` marker still has its likelihood-ratio test.
+
+        Examples
+        --------
+        >>> import klncc
+        >>> data = klncc.datasets.load_infert()
+        >>> model = klncc.ConditionalLogit.from_formula("case ~ induced + strata(stratum)", data)
+        >>> table = model.scan(["spontaneous", "age"])
+        >>> table.status.to_dict()
+        {'spontaneous': 'ok', 'age': 'constant'}
+        >>> print(table.estimate["spontaneous"].round(2))
+        1.99
+        """
+        test = settings.choice(test, "test", get_args(Test))
+        per_sd, runner = settings.flag(per_sd, "per_sd"), Runner.checked(n_jobs, "Scanning")
+        return scan(self._study, read_markers(markers, self._provenance), test, per_sd, runner)
 
     def check_external(self, external: External | Fit) -> ExternalCheck:
         """Test a published model against this data. Do it before you borrow.

@@ -31,6 +31,10 @@ def problem(**changes):
     return _core.Problem(*(parts | changes).values())
 
 
+def scan(directions=((1.0, 0.0),), units=None, rows=(0, 1, 2, 3), test=0):
+    return _core.scan(STUDY, [0.0, 0.0], directions, units, 1.0, X, rows, test, False)
+
+
 STUDY = _core.Study.dense(X, outcome(), 1)
 BAD_CALLS = {
     "no rows": lambda: outcome(group=[], event=[]),
@@ -44,8 +48,13 @@ BAD_CALLS = {
     "zero weight": lambda: outcome(weight=[0, 0, 1, 1]),
     "short x": lambda: _core.Study.dense(X[:3], outcome(), 1),
     "flat x": lambda: _core.Study.dense(X[:, 0], outcome(), 1),
-    "integer x": lambda: _core.Study.dense(X.astype(int), outcome(), 1),
+    "complex x": lambda: _core.Study.dense(X.astype(complex), outcome(), 1),
     "byte-swapped x": lambda: _core.Study.dense(X.astype(">f8"), outcome(), 1),
+    "no such row of the whole": lambda: _core.Study.on_rows(STUDY, [0, 1, 2, 4], outcome(), 1),
+    "no such row of the markers": lambda: scan(rows=[0, 1, 2, 4]),
+    "no such unit": lambda: scan(units=[0, 0, 1, -1]),
+    "short directions": lambda: scan(directions=[[1.0]]),
+    "no such test": lambda: scan(test=3),
     "no threads": lambda: _core.Study.dense(X, outcome(), 0),
     "sparse row": lambda: _core.Study.sparse([0, 1], [4], [1.0], outcome()),
     "sparse start": lambda: _core.Study.sparse([0, 9, 1], [0], [1.0], outcome()),

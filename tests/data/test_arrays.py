@@ -49,8 +49,7 @@ def test_a_read_only_memory_map(tmp_path):
 @pytest.mark.parametrize(
     "x", [X.tolist(), X.astype(int), X.astype(">f8"), X.astype(object), FRAME.astype("Int64")]
 )
-def test_other_numbers_become_floats(x):
-    assert read(x).x.dtype == np.float64
+def test_other_numbers_keep_their_values(x):
     assert_array_equal(read(x).x, X)
 
 

@@ -62,8 +62,7 @@ void evaluate(const Study& study, Coefficients coef, const Evaluation& out, Runt
 }
 
 void read_columns(const Study& study, const Indices& columns, Indices rows, double* out) {
-  Indices position(study.rows());
-  for (Index i = 0; i < study.rows(); ++i) position[study.order().source[i]] = i;
+  const Indices position = study.order().positions();
   for (Index& row : rows) row = position[row];
   Doubles ordered(study.rows());
   for (Index j : columns) {
@@ -86,6 +85,33 @@ void apply_curvature(const Study& study, const Curvature& curvature, double* val
     write_lanes(study.order(), lanes, used, values + first * lanes.rows);
     runtime.poll();
   });
+}
+
+void correlate(const Study& study, const double* values, Index count, double* out,
+               Runtime& runtime) {
+  const Indices all = all_of(study.matrix().columns());
+  const auto columns = study.matrix().select(all, runtime);
+  in_lanes(count, study.rows(), [&](Index first, int used, RowValues lanes) {
+    read_lanes(study.order(), values + first * lanes.rows, used, lanes);
+    Lanes sums(all.size());
+    columns->correlate(lanes, sums.data(), runtime);
+    for (int lane = 0; lane < used; ++lane) {
+      for (const Lane& sum : sums) *out++ = sum[lane];
+    }
+  });
+}
+
+void share_among_at_risk(const Study& study, const double* lp, const double* events, Index count,
+                         double* out, Runtime& runtime) {
+  const RiskGraph& graph = study.cox()->graph();
+  const RiskShares shares(graph, lp, study.cox()->weighted_events());
+  const Index terms = length(graph.denominators);
+  std::fill_n(out, count * study.rows(), 0.0);
+  for (Index k = 0; k < count; ++k, events += terms, out += study.rows()) {
+    const Doubles shared = shares.share_out({events, events + terms});
+    for (Index i = 0; i < graph.rows(); ++i) out[study.order().source[i]] = shared[i];
+    runtime.poll();
+  }
 }
 
 void risk_set_means(const Study& study, const RiskShares& shares, const double* values, Index count,

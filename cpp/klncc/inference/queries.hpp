@@ -31,6 +31,14 @@ Doubles ordered_linear(const Study& study, const double* coef, Runtime& runtime)
 void apply_curvature(const Study& study, const Curvature& curvature, double* values, Index count,
                      Runtime& runtime);
 
+// X' times each vector, as vectors × columns. Each vector must sum to zero in every group.
+void correlate(const Study& study, const double* values, Index count, double* out,
+               Runtime& runtime);
+
+// The transpose of risk_set_means(), from vectors × denominators to vectors × rows.
+void share_among_at_risk(const Study& study, const double* lp, const double* events, Index count,
+                         double* out, Runtime& runtime);
+
 // The mean of each vector in each denominator of a cohort, as vectors × denominators.
 void risk_set_means(const Study& study, const RiskShares& shares, const double* values, Index count,
                     double* out, Runtime& runtime);

@@ -64,6 +64,22 @@ class JoinedLikelihood : public Likelihood {
     return std::accumulate(losses.begin(), losses.end(), Lane());
   }
 
+  Evaluator on_rows(RowValues present) const override {
+    std::vector<Evaluator> parts;
+    for (Index k = 0; k < length(parts_); ++k) {
+      const RowValues own = present.slice(start_[k], start_[k + 1] - start_[k]);
+      parts.push_back(parts_[k] ? parts_[k]->on_rows(own) : nullptr);
+    }
+    return [this, parts = std::move(parts)](RowValues lp, Runtime& runtime) {
+      Lane loss;
+      for (Index k = 0; k < length(parts); ++k) {
+        const RowValues own = lp.slice(start_[k], start_[k + 1] - start_[k]);
+        parts[k] ? void(loss += parts[k](own, runtime)) : own.clear();
+      }
+      return loss;
+    };
+  }
+
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override {
     auto joined = std::make_unique<JoinedCurvature>(start_);
     runtime.share_out(length(parts_), 250.0 * start_.back(),

@@ -1,11 +1,16 @@
 #include "klncc/likelihood/cox.hpp"
 
+#include "klncc/likelihood/missing_rows.hpp"
 #include "klncc/simd/elementary.hpp"
+#include "klncc/simd/vectorised.hpp"
 
 #define KLNCC_KERNELS "klncc/likelihood/cox.inl"
 #include "klncc/simd/each_target.hpp"
 
 namespace klncc {
+
+// One shift of lp serves a whole stratum up to this spread. Beyond it some risks would underflow.
+constexpr double kWidestSpread = 500;
 
 RiskShares::RiskShares(const RiskGraph& graph, const double* lp, const Doubles& events)
     : graph_(graph),
@@ -96,11 +101,17 @@ void RiskShares::means(RowValues values, double* out, Runtime& runtime) const {
   std::fill_n(nodes.data(), graph_.nodes * values.width, 0.0);
   gather(values, nodes.data());
   with_width(values.width, [&](auto width) {
-    KLNCC_DISPATCH(climb<width.value>)(graph_, shares_, nodes.data());
+    KLNCC_DISPATCH(climb<width.value, double>)(graph_, shares_.links.data(), nodes.data());
   });
   for (const Denominator& term : graph_.denominators) {
     out = std::copy_n(nodes.data() + term.node * values.width, values.width, out);
   }
+}
+
+Doubles RiskShares::share_out(const Doubles& values) const {
+  Doubles nodes = graph_.by_node(values), rows(graph_.rows());
+  KLNCC_DISPATCH(distribute)(graph_, shares_, nodes.data(), rows.data());
+  return rows;
 }
 
 CoxLikelihood::CoxLikelihood(const Strata& strata)
@@ -118,11 +129,11 @@ CoxLikelihood::CoxLikelihood(const Strata& strata)
 Lane CoxLikelihood::evaluate(RowValues lp, Runtime& runtime) const {
   const Scratch<double> nodes(runtime, graph_.nodes * lp.width);
   return with_width(lp.width, [&](auto width) {
-    // One shift for a whole stratum serves unless it would make some risks underflow.
     const double spread = KLNCC_DISPATCH(shift_strata<width.value>)(stratum_start_, lp.data);
-    if (spread > 500) return evaluate_by_shares(lp, runtime);
-    return KLNCC_DISPATCH(evaluate_shifted<width.value>)(graph_, node_events_.data(),
-                                                         observed_.data(), lp.data, nodes.data());
+    if (spread > kWidestSpread) return evaluate_by_shares(lp, runtime);
+    return KLNCC_DISPATCH(evaluate_shifted<width.value, double>)(
+        graph_, graph_.weights.links.data(), node_events_.data(), observed_.data(), lp.data,
+        nodes.data());
   });
 }
 
@@ -144,6 +155,12 @@ Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
   return loss;
 }
 
+Evaluator CoxLikelihood::on_rows(RowValues present) const {
+  return [some = CoxOnRows(*this, present)](RowValues lp, Runtime& runtime) {
+    return some.evaluate(lp, runtime);
+  };
+}
+
 std::unique_ptr<Curvature> CoxLikelihood::curvature(const double* lp, Runtime&) const {
   return reweighted_curvature(lp, weighted_events());
 }
@@ -158,6 +175,96 @@ Doubles CoxLikelihood::weighted_events() const {
   events.reserve(graph_.denominators.size());
   for (const Denominator& term : graph_.denominators) events.push_back(term.weighted_events);
   return events;
+}
+
+// Calls visit(its denominators, rows that hold its events and no others, its tie or null).
+template <class Visit>
+void CoxOnRows::for_each_time(Visit visit) const {
+  const std::vector<Denominator>& terms = graph_.denominators;
+  auto next_tie = graph_.ties.begin();
+  for (Index t = 0, end; t < length(terms); t = end) {
+    const bool tied = next_tie != graph_.ties.end() && next_tie->first_denominator == t;
+    const EfronTie* tie = tied ? &*next_tie++ : nullptr;
+    end = t + (tie ? tie->events : 1);
+    const Index last_row = end < length(terms) ? terms[end].event_row : graph_.rows();
+    visit(Span{t, end}, Span{terms[t].event_row, last_row}, tie);
+  }
+}
+
+CoxOnRows::CoxOnRows(const CoxLikelihood& cox, RowValues present)
+    : cox_(cox),
+      graph_(cox.graph_),
+      present_(present.slice(0, graph_.rows())),
+      observed_(graph_.rows()),
+      events_(graph_.denominators.size()),
+      links_(graph_.weights.links.begin(), graph_.weights.links.end()),
+      node_events_(graph_.nodes) {
+  const auto weigh = [&](Span terms, Span rows, const EfronTie* tie) {
+    Lane count, events;
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      if (cox.observed_[i] == 0) continue;
+      Lane kept;
+      std::copy_n(present[i], kLanes, kept.value);
+      count += kept, events += observed_[i] = kept * cox.observed_[i];
+    }
+    for (Index t = terms.begin; t < terms.end; ++t) {
+      // With m of the tied events present, the denominators after the m-th have no weight.
+      const Lane left = count - static_cast<double>(t - terms.begin);
+      events_[t] = tie ? where(left, events / count, 0.0) : events;
+      if (tie)
+        links_[tie->link + (t - terms.begin) * tie->link_step] = where(left, left / count, 1.0);
+      node_events_[graph_.denominators[t].node] += events_[t];
+    }
+  };
+  vectorised([&] { for_each_time(weigh); });
+}
+
+Lane CoxOnRows::evaluate(RowValues lp, Runtime& runtime) const {
+  const Scratch<double> nodes(runtime, graph_.nodes * kLanes);
+  send_away(present_, nullptr, lp.slice(0, graph_.rows()));
+  Lane failed;
+  if (KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.stratum_start_, lp.data) > kWidestSpread) {
+    for (Index k = 0; k < graph_.rows() * kLanes; ++k) {
+      if (lp.data[k] < -kWidestSpread) failed[k % kLanes] = std::nan("");
+    }
+  }
+  return failed +
+         KLNCC_DISPATCH(evaluate_shifted<kLanes, Lane>)(graph_, links_.data(), node_events_.data(),
+                                                        observed_.data(), lp.data, nodes.data());
+}
+
+void CoxOnRows::schoenfeld_residuals(RowValues lp, RowValues values, Runtime& runtime) const {
+  const Index count = graph_.rows() * kLanes;
+  const Scratch<double> room(runtime, count);
+  const RowValues risk{room.data(), graph_.rows(), kLanes};
+  const auto by_node = [&] {
+    Lanes sums(graph_.nodes);
+    KLNCC_DISPATCH(add_rows<kLanes>)(graph_, graph_.weights, risk, sums[0].value);
+    KLNCC_DISPATCH(climb<kLanes, Lane>)(graph_, links_.data(), sums[0].value);
+    return sums;
+  };
+  std::copy_n(lp.data, count, risk.data);
+  send_away(present_, nullptr, risk);
+  KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.stratum_start_, risk.data);
+  exponentiate(risk.data, count);
+  const Lanes totals = by_node();
+  std::transform(risk.data, risk.data + count, values.data, risk.data, std::multiplies<>());
+  const Lanes moments = by_node();
+  const auto subtract_mean = [&](Span terms, Span rows, const EfronTie*) {
+    Lane sum, events;
+    for (Index t = terms.begin; t < terms.end; ++t) {
+      const Index node = graph_.denominators[t].node;
+      sum += events_[t] * moments[node] / totals[node], events += events_[t];
+    }
+    const Lane mean = where(events, sum / events, 0.0);
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        values[i][lane] = (values[i][lane] - mean[lane]) * observed_[i][lane];
+    }
+  };
+  vectorised([&] { for_each_time(subtract_mean); });
+  values.slice(0, graph_.denominators[0].event_row).clear();
+  values.slice(graph_.rows(), values.rows - graph_.rows()).clear();
 }
 
 }  // namespace klncc

@@ -24,6 +24,8 @@ class RiskShares final : public Curvature, public CurvatureSteps {
 
   // The risk-weighted mean of `values` in each denominator, as denominators × width.
   void means(RowValues values, double* out, Runtime& runtime) const;
+  // Its transpose: each denominator's value is shared among its rows, by their risks.
+  Doubles share_out(const Doubles& values) const;
 
   const Doubles& expected() const { return expected_; }      // ∇A, by row
   const Doubles& log_totals() const { return log_totals_; }  // by denominator
@@ -43,6 +45,7 @@ class CoxLikelihood : public Likelihood {
   explicit CoxLikelihood(const Strata& strata);
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override;
+  Evaluator on_rows(RowValues present) const override;
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override;
   std::unique_ptr<Curvature> reweighted_curvature(const double* lp, const Doubles& events) const;
 
@@ -50,12 +53,37 @@ class CoxLikelihood : public Likelihood {
   Doubles weighted_events() const;
 
  private:
+  friend class CoxOnRows;
   Lane evaluate_by_shares(RowValues lp, Runtime& runtime) const;
 
   RiskGraph graph_;
   Indices stratum_start_;
   Doubles node_events_;
   Doubles observed_;  // ξ, with its weights
+};
+
+// Cox's likelihood in 16 lanes that each have only some of the rows. A missing event takes its term
+// with it, and changes Efron's fractions for the events that were tied with it. So the graph is the
+// same, but its weights differ by lane. It refers to its arguments, which are as for on_rows().
+class CoxOnRows {
+ public:
+  CoxOnRows(const CoxLikelihood& cox, RowValues present);
+
+  // A lane whose risks are too far apart for one shift in each stratum gets a loss of NaN.
+  Lane evaluate(RowValues lp, Runtime& runtime) const;
+  // Replaces each event's value by its weight times its excess over the risk set's mean, and other
+  // rows' by zero.
+  void schoenfeld_residuals(RowValues lp, RowValues values, Runtime& runtime) const;
+
+ private:
+  template <class Visit>
+  void for_each_time(Visit visit) const;
+
+  const CoxLikelihood& cox_;
+  const RiskGraph& graph_;
+  RowValues present_;
+  Lanes observed_, events_;  // by row, and by denominator
+  Lanes links_, node_events_;
 };
 
 }  // namespace klncc

@@ -1,9 +1,15 @@
 // Passes over the risk graph. `nodes` holds W lanes for each node. Sums go up from the rows into
 // nodes and then along the links, and their transposes come down the same way.
 
-template <int W>
-KLNCC_INLINE void add_multiple(const double* from, double weight, double* to) {
-  (Pack<double, W>::load(to) + Pack<double, W>::load(from) * weight).store(to);
+// A weight is one number for all the lanes, or a Lane with one for each.
+KLNCC_INLINE double load_weight(double weight) { return weight; }
+KLNCC_INLINE Pack<double, kLanes> load_weight(const Lane& weight) {
+  return Pack<double, kLanes>::load(weight.value);
+}
+
+template <int W, class Weight>
+KLNCC_INLINE void add_multiple(const double* from, const Weight& weight, double* to) {
+  (Pack<double, W>::load(to) + Pack<double, W>::load(from) * load_weight(weight)).store(to);
 }
 
 template <int W>
@@ -16,17 +22,15 @@ void add_rows(const RiskGraph& graph, const EdgeWeights& weights, RowValues rows
   }
 }
 
-template <int W>
-void climb(const RiskGraph& graph, const EdgeWeights& weights, double* nodes) {
-  const double* weight = weights.links.data();
+template <int W, class Weight>
+void climb(const RiskGraph& graph, const Weight* weight, double* nodes) {
   for (const Link link : graph.links)
     add_multiple<W>(nodes + link.from * W, *weight++, nodes + link.to * W);
 }
 
-template <int W>
-void descend(const RiskGraph& graph, const EdgeWeights& weights, double* nodes) {
+template <int W, class Weight>
+void descend(const RiskGraph& graph, const Weight* weight, double* nodes) {
   const Link* link = graph.links.data();
-  const double* weight = weights.links.data();
   for (Index e = length(graph.links) - 1; e >= 0; --e)
     add_multiple<W>(nodes + link[e].to * W, weight[e], nodes + link[e].from * W);
 }
@@ -48,11 +52,12 @@ KLNCC_INLINE void finish_rows(const RiskGraph& graph, const EdgeWeights& weights
 
 // Ways to finish. They are not lambdas, which not every compiler builds for the instruction set of
 // the code around them.
+template <class Weight>
 struct RiskTimesHazardLessObserved {
-  const double* observed;
+  const Weight* observed;
   template <class Row>
   KLNCC_INLINE Row operator()(Index i, const Row& risk, const Row& hazard) const {
-    return risk * hazard - observed[i];
+    return risk * hazard - load_weight(observed[i]);
   }
 };
 
@@ -86,9 +91,9 @@ double shift_strata(const Indices& start, double* lp) {
 }
 
 // A row's expected events are its risk times the sum of events / total over its risk sets.
-template <int W>
-Lane evaluate_shifted(const RiskGraph& graph, const double* node_events, const double* observed,
-                      double* lp, double* nodes) {
+template <int W, class Weight>
+Lane evaluate_shifted(const RiskGraph& graph, const Weight* links, const Weight* node_events,
+                      const Weight* observed, double* lp, double* nodes) {
   using Row = Pack<double, W>;
   constexpr Index kBatch = 2048 / W;  // rows or nodes that stay in cache between two passes
   const RowValues rows{lp, graph.rows(), W};
@@ -96,23 +101,24 @@ Lane evaluate_shifted(const RiskGraph& graph, const double* node_events, const d
   Row loss = 0;
   for (Index first = 0; first < graph.rows(); first += kBatch) {
     const Index last = std::min(first + kBatch, graph.rows());
-    for (Index i = first; i < last; ++i) loss = loss - Row::load(lp + i * W) * observed[i];
+    for (Index i = first; i < last; ++i)
+      loss = loss - Row::load(lp + i * W) * load_weight(observed[i]);
     exponentiate(lp + first * W, (last - first) * W);
     add_rows<W>(graph, graph.weights, rows.slice(first, last - first), nodes);
   }
-  climb<W>(graph, graph.weights, nodes);
+  climb<W>(graph, links, nodes);
   for (Index first = 0; first < graph.nodes; first += kBatch) {
     const Index last = std::min(first + kBatch, graph.nodes);
     alignas(64) double logs[kBatch * W];
     std::copy(nodes + first * W, nodes + last * W, logs);
     take_logarithms(logs, (last - first) * W);
     for (Index k = first; k < last; ++k) {
-      loss += Row::load(logs + (k - first) * W) * node_events[k];
-      (Row(node_events[k]) / Row::load(nodes + k * W)).store(nodes + k * W);
+      loss += Row::load(logs + (k - first) * W) * load_weight(node_events[k]);
+      (Row(load_weight(node_events[k])) / Row::load(nodes + k * W)).store(nodes + k * W);
     }
   }
-  descend<W>(graph, graph.weights, nodes);
-  finish_rows<W>(graph, graph.weights, nodes, rows, RiskTimesHazardLessObserved{observed});
+  descend<W>(graph, links, nodes);
+  finish_rows<W>(graph, graph.weights, nodes, rows, RiskTimesHazardLessObserved<Weight>{observed});
   return loss.to_lane();
 }
 
@@ -121,10 +127,10 @@ Lane evaluate_shifted(const RiskGraph& graph, const double* node_events, const d
 template <int W>
 void weigh_means(const RiskGraph& graph, const EdgeWeights& shares, const double* node_events,
                  double* nodes) {
-  climb<W>(graph, shares, nodes);
+  climb<W>(graph, shares.links.data(), nodes);
   for (Index k = 0, count = graph.nodes; k < count; ++k)
     (Pack<double, W>::load(nodes + k * W) * node_events[k]).store(nodes + k * W);
-  descend<W>(graph, shares, nodes);
+  descend<W>(graph, shares.links.data(), nodes);
 }
 
 template <int W>
@@ -136,7 +142,7 @@ void covary(const RiskGraph& graph, const EdgeWeights& shares, const double* exp
 // Shares out each node's events among its rows.
 void distribute(const RiskGraph& graph, const EdgeWeights& shares, double* node_events,
                 double* rows) {
-  descend<1>(graph, shares, node_events);
+  descend<1>(graph, shares.links.data(), node_events);
   finish_rows<1>(graph, shares, node_events, {rows, graph.rows(), 1}, WhatArrives{});
 }
 
@@ -150,7 +156,7 @@ void third_cumulants(const RiskGraph& graph, const EdgeWeights& shares, const do
   double *mean = nodes, *first = mean + graph.nodes * W, *second = first + graph.nodes * W;
   const Index *start = graph.uses.start.data(), *node = graph.uses.value.data();
   add_rows<W>(graph, shares, rows, mean);
-  climb<W>(graph, shares, mean);
+  climb<W>(graph, shares.links.data(), mean);
   // On the way up, `second` holds the variances.
   for (Index i = 0; i < rows.rows; ++i) {
     for (Index e = start[i]; e < start[i + 1]; ++e) {

@@ -8,7 +8,7 @@
 // Every term is positive, so no digits cancel. take_k is the chance that row i is a case, given
 // that k of the first i rows are. Walking back from k = d gives each row's chance of being a case.
 
-#include "klncc/likelihood/likelihood.hpp"
+#include "klncc/likelihood/missing_rows.hpp"
 #include "klncc/simd/elementary.hpp"
 
 namespace klncc {
@@ -96,6 +96,10 @@ class Exact : public Likelihood {
                    KLNCC_DISPATCH(evaluate_set<width.value>)(set, scratch, &loss[lane]);
                  });
     return loss;
+  }
+
+  Evaluator on_rows(RowValues present) const override {
+    return on_rows_of_sets(*this, sets_, present);
   }
 
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override {

@@ -1,6 +1,8 @@
 // Every design has −ℓ = A(lp) − ξ·lp, with a convex A. A likelihood sees only linear predictors.
 #pragma once
 
+#include <stdexcept>
+
 #include "klncc/base/lanes.hpp"
 #include "klncc/base/runtime.hpp"
 
@@ -32,6 +34,9 @@ class Curvature {
   virtual const CurvatureSteps* steps() const { return nullptr; }
 };
 
+// A function like Likelihood::evaluate().
+using Evaluator = std::function<Lane(RowValues, Runtime&)>;
+
 class Likelihood {
  public:
   virtual ~Likelihood() = default;
@@ -40,6 +45,12 @@ class Likelihood {
   virtual Lane evaluate(RowValues lp, Runtime& runtime) const = 0;
 
   virtual std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const = 0;
+
+  // evaluate() for 16 lanes that each have only some of the rows: those where `present` is 1, and
+  // not 0. The result refers to the likelihood and to `present`.
+  virtual Evaluator on_rows(RowValues /*present*/) const {
+    throw std::invalid_argument("this likelihood cannot leave out rows");
+  }
 
   // A likelihood may add a penalty of its own to −ℓ, as Firth's does. That keeps the optimum finite
   // but need not be convex, and curvature() leaves it out. These give the likelihood without it

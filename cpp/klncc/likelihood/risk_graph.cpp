@@ -136,7 +136,9 @@ class Builder {
       weighted_events += strata_.row_weight[event[k]] * stratum_weight;
     if (!events_apart(t)) return graph_.denominators.push_back({at_risk, weighted_events, *event});
     add_members(events_, t);
-    const Index tied = close_node();
+    const Index tied = close_node(), links = at_risk == kNone ? 1 : 2;
+    graph_.ties.push_back(
+        {length(graph_.denominators), events, length(graph_.links) + links - 1, links});
     for (Index k = 0; k < events; ++k) {
       if (at_risk != kNone) add_link(at_risk, 1);
       add_link(tied, static_cast<double>(events - k) / events);

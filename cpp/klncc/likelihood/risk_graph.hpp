@@ -42,12 +42,19 @@ struct Denominator {
   Index event_row;  // a row whose event this term belongs to
 };
 
+// The denominators of d tied events under Efron's rule, which are consecutive. The k-th, from 0,
+// takes the sum of those events through the link `link + k · link_step`, with the weight (d − k)/d.
+struct EfronTie {
+  Index first_denominator, events, link, link_step;
+};
+
 struct RiskGraph {
   Index nodes = 0;
   Lists uses;               // the nodes that each row is added into
   std::vector<Link> links;  // by ascending `to`
   EdgeWeights weights;
   std::vector<Denominator> denominators;  // by stratum, then by ascending time
+  std::vector<EfronTie> ties;             // in the same order
 
   explicit RiskGraph(const Strata& strata);
   // Sums the denominators' `events` by node.

@@ -1,4 +1,4 @@
-#include "klncc/likelihood/likelihood.hpp"
+#include "klncc/likelihood/missing_rows.hpp"
 #include "klncc/simd/elementary.hpp"
 
 #define KLNCC_KERNELS "klncc/likelihood/single_case.inl"
@@ -37,6 +37,10 @@ class SingleCase : public Likelihood {
   }
 
   Lane evaluate(RowValues lp, Runtime&) const override { return softmax(lp, 1); }
+
+  Evaluator on_rows(RowValues present) const override {
+    return on_rows_of_sets(*this, sets_, present);
+  }
 
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime&) const override {
     auto result = std::make_unique<SingleCaseCurvature>(sets_, lp);

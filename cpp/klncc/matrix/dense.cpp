@@ -79,19 +79,19 @@ struct DenseSelection : Columns {
 
 class DenseMatrix : public Matrix {
  public:
-  template <class T>
-  DenseMatrix(const DenseInput<T>& input, const RowOrder& order, const Doubles& weights,
-              Runtime& runtime)
+  template <class Input>
+  DenseMatrix(const Input& input, const RowOrder& order, const Doubles& weights, Runtime& runtime)
       : layout_(order),
         differences_(layout_.stride * input.columns),
         anchors_(layout_.groups() * input.columns),
         summaries_(input.columns) {
     const Stored stored{anchors_.data(), differences_.data(), layout_.stride};
     std::vector<StripSums> sums(round_up(input.columns, kLanes) / kLanes);
-    runtime.share_out(
-        length(sums), 100.0 * order.rows() * input.columns, [&](Index begin, Index end, Runtime&) {
-          KLNCC_DISPATCH(copy_strips<T>)(input, order, weights, stored, begin, end, sums.data());
-        });
+    runtime.share_out(length(sums), 100.0 * order.rows() * input.columns,
+                      [&](Index begin, Index end, Runtime&) {
+                        KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored, begin,
+                                                           end, sums.data());
+                      });
     const double total = weights.empty() ? static_cast<double>(order.rows())
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     const Index rows = length(layout_.position);
@@ -202,6 +202,11 @@ std::unique_ptr<Matrix> DenseMatrix::approximation() const {
 
 template <class T>
 std::shared_ptr<Matrix> make_matrix(const DenseInput<T>& input, const RowOrder& order,
+                                    const Doubles& weights, Runtime& runtime) {
+  return std::make_shared<DenseMatrix>(input, order, weights, runtime);
+}
+
+std::shared_ptr<Matrix> make_matrix(const NumberArray& input, const RowOrder& order,
                                     const Doubles& weights, Runtime& runtime) {
   return std::make_shared<DenseMatrix>(input, order, weights, runtime);
 }

@@ -3,11 +3,11 @@
 
 using Wide = Pack<double, kLanes>;
 
-template <class T>
+// The input is a DenseInput, which is read here, or a NumberArray, which reads itself.
+template <class Input>
 class Copier {
  public:
-  Copier(const DenseInput<T>& input, const RowOrder& order, const Doubles& weights,
-         const Stored& stored)
+  Copier(const Input& input, const RowOrder& order, const Doubles& weights, const Stored& stored)
       : input_(input), order_(order), weights_(weights), stored_(stored) {}
 
   // `sums` has an entry for each strip of 16 columns.
@@ -33,6 +33,17 @@ class Copier {
   };
 
   KLNCC_INLINE Wide read(Index position, Index column, Index width) const {
+    return read(input_, position, column, width);
+  }
+
+  KLNCC_INLINE Wide read(const NumberArray& input, Index position, Index column, Index) const {
+    double values[kLanes];
+    read_strip(input, &order_.source[position], 1, column, values);
+    return Wide::load(values);
+  }
+
+  template <class T>
+  KLNCC_INLINE Wide read(const DenseInput<T>&, Index position, Index column, Index width) const {
     const Index offset =
         order_.source[position] * input_.row_stride + column * input_.column_stride;
     const T* row = input_.data + offset;
@@ -84,10 +95,12 @@ class Copier {
   // Fills the tile. Meanwhile it asks for later rows, and for the tile's `place` in the copy.
   KLNCC_INLINE void fetch(Index first, Index last, Index column, Index width, const double* place) {
     const Index* source = order_.source.data();
+    if constexpr (std::is_same_v<Input, NumberArray>)
+      return read_strip(input_, source + first, last - first, column, tile_);
     const Index rows = order_.rows(), stride = stored_.stride;
     for (Index i = first; i < last; ++i) {
       if (input_.column_stride == 1 && i + kAhead < rows) {
-        const T* later = input_.data + source[i + kAhead] * input_.row_stride + column;
+        const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
         for (Index c : {Index{0}, width / 2, width - 1}) __builtin_prefetch(later + c);
       }
       const Index lane = (i - first) & (kLanes - 1);
@@ -117,7 +130,7 @@ class Copier {
     sums.squares += squares.to_lane(), sums.largest_value = largest_value.to_lane();
   }
 
-  const DenseInput<T>& input_;
+  const Input& input_;
   const RowOrder& order_;
   const Doubles& weights_;
   Stored stored_;
@@ -126,10 +139,10 @@ class Copier {
   alignas(64) double anchors_[kRows * kLanes], tile_[kRows * kLanes];
 };
 
-template <class T>
-void copy_strips(const DenseInput<T>& input, const RowOrder& order, const Doubles& weights,
+template <class Input>
+void copy_strips(const Input& input, const RowOrder& order, const Doubles& weights,
                  const Stored& stored, Index first_strip, Index last_strip, StripSums* sums) {
-  Copier<T>(input, order, weights, stored).copy(first_strip, last_strip, sums);
+  Copier<Input>(input, order, weights, stored).copy(first_strip, last_strip, sums);
 }
 
 void narrow(const double* values, Index count, float* out) {

@@ -2,6 +2,7 @@
 
 #include "klncc/base/lanes.hpp"
 #include "klncc/base/runtime.hpp"
+#include "klncc/matrix/number_array.hpp"
 
 namespace klncc {
 
@@ -12,6 +13,12 @@ struct RowOrder {
 
   Index rows() const { return length(source); }
   Index groups() const { return length(group_start) - 1; }
+  // The inverse of `source`.
+  Indices positions() const {
+    Indices position(rows());
+    for (Index i = 0; i < rows(); ++i) position[source[i]] = i;
+    return position;
+  }
 };
 
 struct ColumnSummary {
@@ -73,11 +80,23 @@ struct SparseInput {
   const double* value;
 };
 
-// These copy their input. `weights` are in RowOrder, and empty for equal weights.
+// The rows of another matrix that `rows` lists, as that one's caller numbered them.
+struct RowsInput {
+  std::shared_ptr<const Matrix> matrix;
+  const RowOrder& order;
+  const Index* rows;
+};
+
+// These copy their input, but for the last, which shares it. `weights` are in RowOrder, and empty
+// for equal weights.
 template <class T>
 std::shared_ptr<Matrix> make_matrix(const DenseInput<T>& input, const RowOrder& order,
                                     const Doubles& weights, Runtime& runtime);
 std::shared_ptr<Matrix> make_matrix(const SparseInput& input, const RowOrder& order,
+                                    const Doubles& weights, Runtime& runtime);
+std::shared_ptr<Matrix> make_matrix(const NumberArray& input, const RowOrder& order,
+                                    const Doubles& weights, Runtime& runtime);
+std::shared_ptr<Matrix> make_matrix(const RowsInput& input, const RowOrder& order,
                                     const Doubles& weights, Runtime& runtime);
 
 }  // namespace klncc

@@ -42,6 +42,7 @@ class Study {
   Index rows() const { return order_->rows(); }
   const RowOrder& order() const { return *order_; }
   const Matrix& matrix() const { return *matrix_; }
+  std::shared_ptr<const Matrix> shared_matrix() const { return matrix_; }
   const Likelihood& likelihood() const { return *likelihood_; }
   std::shared_ptr<const Likelihood> shared_likelihood() const { return likelihood_; }
   // Cuts the rows into runs that the matrix and the likelihood can both take one at a time. It has

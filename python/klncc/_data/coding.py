@@ -181,7 +181,7 @@ class NewRows:
 
 def _by_name(frame: Frame, wanted: tuple[str, ...]) -> Matrix:
     frame.require(wanted)
-    x = frame.as_floats() if frame.names == wanted else None
+    x = frame.as_matrix() if frame.names == wanted else None
     if x is None:
         x = numeric_columns({name: frame.column(name) for name in wanted}, frame.rows.size)
     return x

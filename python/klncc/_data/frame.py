@@ -69,6 +69,19 @@ class Frame:
     def _state(self) -> dict[str, Any]:
         return {"native": self._native, "keys": self._keys, "rows": self.rows}
 
+    def keys(self, positions: Array) -> list[Any]:
+        """The caller's own labels of these columns."""
+        return [self._keys[j] for j in positions.tolist()]
+
+    def select(self, positions: Array) -> Frame:
+        """These columns, in this order."""
+        keys, native = self.keys(positions), self._native
+        if not isinstance(native, pd.DataFrame):
+            return Frame({key: native[key] for key in keys}, keys, self.rows)
+        consecutive = (np.diff(positions) == 1).all()  # a slice copies nothing
+        columns: Any = slice(positions[0], positions[-1] + 1) if consecutive else positions
+        return Frame(native.iloc[:, columns], keys, self.rows)
+
     def find(self, name: str) -> int | None:
         """The column of this name, or else the only one that fits up to case and spaces."""
         fits = self._exact.get(name) or self._folded.get(fold(name))
@@ -105,8 +118,8 @@ class Frame:
             self._read[name] = column
         return self._read[name].take(self.rows.kept)
 
-    def as_floats(self) -> Array | None:
-        """A frame of plain numbers as one matrix, a view if pandas can give one.
+    def as_matrix(self) -> Array | None:
+        """A frame of plain numbers as one matrix of their common type, a view if pandas can.
 
         As in an array, a float32 keeps its binary value: a matrix is only ever multiplied, where
         the eighth digit does not matter, and it may be far too large to convert.
@@ -119,18 +132,18 @@ class Frame:
         dtypes = set(native.dtypes.tolist())
         if not all(map(_is_plain, dtypes)):
             return None
-        single = dtypes == {np.dtype(np.float32)}
-        matrix: Array = native.to_numpy(dtype=np.float32 if single else np.float64)
+        matrix: Array = native.to_numpy(dtype=_common_type(dtypes))
         return without_codes(matrix) if any(dtype.kind == "i" for dtype in dtypes) else matrix
 
     def _stacked(self) -> Array | None:
-        matrix = np.empty((self.rows.size, len(self._keys)), order="F")
-        for j, key in enumerate(self._keys):
+        columns = []
+        for key in self._keys:
             values = _plain_numbers(self._native[key])
             if values is None or values.shape != (self.rows.size,):
                 return None
-            matrix[:, j] = values if values.dtype.kind == "f" else without_codes(values)
-        return matrix
+            columns.append(values if values.dtype.kind == "f" else without_codes(values))
+        dtype = _common_type({values.dtype for values in columns})
+        return np.array(columns, dtype).reshape(len(columns), self.rows.size).T
 
     @cached_property
     def _exact(self) -> dict[str, list[int]]:
@@ -153,6 +166,12 @@ def require_frame(data: Any) -> Frame:
 
 def _is_plain(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype != np.float16
+
+
+def _common_type(dtypes: set[np.dtype[Any]]) -> np.dtype[Any]:
+    """The narrowest that holds them all, among those that the core reads."""
+    common = np.result_type(np.bool_, *dtypes)
+    return common if common.itemsize <= 8 else np.dtype(np.float64)
 
 
 def _plain_numbers(values: Any) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,11 +39,11 @@ class Covariates(NamedTuple):
 
 
 def read_matrix(data: Any, what: str = "X") -> Covariates:
-    """Read X as floats, with NaN for missing values. Dense floats stay in the caller's memory."""
+    """Read X as numbers, with NaN for missing values. Dense ones stay in the caller's memory."""
     if type(data) is not np.ndarray or data.dtype.names:
         if issparse(data):
             return _from_sparse(data, what)
-        frame = Frame.of(_named_series_as_frame(data))
+        frame = Frame.of(named_series_as_frame(data))
         if frame is not None:
             return _from_frame(frame, what)
     x = _from_array(data, what)
@@ -64,6 +65,8 @@ def numeric_columns(columns: dict[str, Column], n_rows: int) -> Array:
 def is_finite(x: Matrix) -> bool:
     """One cheap pass that proves every entry finite. False may also mean very large entries."""
     values = x if isinstance(x, np.ndarray) else x.data
+    if values.dtype.kind != "f":
+        return True
     # Not a BLAS call, after which its threads would spin on the cores that the fit is about to use.
     return math.isfinite(np.einsum("i->" if values.ndim == 1 else "ij->", values))
 
@@ -88,6 +91,12 @@ def refuse_infinite(x: Matrix, names: tuple[str, ...], rows: Rows) -> None:
             f"Column {names[j]!r} is infinite in {rows.first(as_mask(found, x.shape[0]))}. "
             "Correct the value, or mark it as missing."
         )
+
+
+def refuse_repeated(names: Sequence[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
 
 
 def as_mask(positions: Array, size: int) -> Mask:
@@ -119,7 +128,7 @@ def _default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
-def _named_series_as_frame(data: Any) -> Any:
+def named_series_as_frame(data: Any) -> Any:
     if hasattr(data, "to_frame"):
         name = getattr(data, "name", None)
         return data.to_frame("x0" if name is None or name == "" else name)
@@ -135,7 +144,7 @@ def _from_array(data: Any, what: str) -> Array:
         raise DataError(f"{what} must be a table of rows and columns, not {found}.")
     if x.dtype.kind in "fiub" and not isinstance(x, np.ma.MaskedArray):
         if x.dtype.kind != "f":
-            return without_codes(x).astype(np.float64, copy=False)
+            return without_codes(x.astype(x.dtype.newbyteorder("="), copy=False))
         if x.itemsize == 2:
             return as_printed(x)
         usable = x.dtype in (np.float64, np.float32) and x.flags.aligned
@@ -146,10 +155,8 @@ def _from_array(data: Any, what: str) -> Array:
 
 
 def _from_frame(frame: Frame, what: str) -> Covariates:
-    if len(set(frame.names)) < len(frame.names):
-        repeated = [name for name, count in Counter(frame.names).items() if count > 1]
-        raise DataError(f"{what} has several columns named {listing(repeated)}. Rename them.")
-    x = frame.as_floats()
+    refuse_repeated(frame.names, what)
+    x = frame.as_matrix()
     if x is None:
         x = numeric_columns({name: frame.column(name) for name in frame.names}, frame.rows.size)
     return Covariates(x, frame.names, frame.rows, unnamed=False)

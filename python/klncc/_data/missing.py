@@ -44,7 +44,7 @@ def missing_numbers(values: NDArray[Any]) -> NDArray[np.bool_] | None:
     kind = values.dtype.kind
     if kind == "b" and values.base is not None:
         return _logical_na(values)
-    if kind not in "fi" or not values.size:
+    if kind not in "fi" or not values.size or (kind == "i" and values.itemsize < 4):
         return None
     # argmin is the quicker on a short column. Both find a NaN.
     lowest = float(values[values.argmin()] if values.ndim == 1 else values.min())

@@ -110,7 +110,7 @@ _PROVENANCE = [each.name for each in fields(Provenance)]
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ModelMatrix(Provenance):
-    """`x` has floats of any strides, perhaps in the caller's memory, or is canonical CSC."""
+    """`x` has any numeric type and strides, perhaps in the caller's memory, or is canonical CSC."""
 
     x: Matrix
 

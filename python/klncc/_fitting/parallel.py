@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, TypeVar
 
 import joblib
@@ -73,8 +74,13 @@ class Runner:
             raise DataError("n_jobs must not be 0. Use 1 for one thread, or -1 for all.")
         return Runner(n_jobs, label)
 
-    def map(self, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
-        """function(*task) for each task, in order."""
+    def map(
+        self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], count: int = 0
+    ) -> list[T]:
+        """function(*task) for each task, in order.
+
+        An iterator is drawn on only as workers come free. The progress bar then needs its `count`.
+        """
         if self.label is None:
             check = _core.interrupt_check.get(lambda: None)
             return [function(*task) for task in tasks if not check()]
@@ -89,7 +95,7 @@ class Runner:
         with scope.blas_limit():
             try:
                 results = parallel(joblib.delayed(scope.run)(function, task) for task in tasks)
-                return list(_with_progress(results, len(tasks), self.label))
+                return list(_with_progress(results, count or length_hint(tasks), self.label))
             finally:
                 scope.stop()
 

@@ -1,0 +1,33 @@
+// The caller's array, of any type of number. It is converted a few columns at a time, never whole.
+#pragma once
+
+#include "klncc/base/lanes.hpp"
+
+namespace klncc {
+
+enum class Number {
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kFloat,
+  kDouble
+};
+
+// Strides are counted in bytes, and values need not be aligned.
+struct NumberArray {
+  const char* data;
+  Number type;
+  Index columns, row_stride, column_stride;
+};
+
+// Writes the 16 columns from `column` on, at the `count` rows that `rows` lists, as count × 16
+// lanes. Lanes past the last column are zero.
+void read_strip(const NumberArray& array, const Index* rows, Index count, Index column,
+                double* lanes);
+
+}  // namespace klncc

@@ -1,0 +1,73 @@
+#include "klncc/scan/scan.hpp"
+
+#include "klncc/scan/quasi_newton.hpp"
+
+namespace klncc {
+namespace {
+
+using namespace scanning;
+
+// How near the optimum a fit stops, in standard errors. The error of a log-likelihood, or of a
+// variance from conjugate gradients, is the square of that, so those can stop sooner.
+constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-4;
+
+struct Tests {
+  Lane estimate, variance, statistic;
+  LaneMask done;
+};
+
+Tests from_one_pass(const FirstPass& pass) {
+  const Lane estimate = pass.gradient / pass.information * -1.0;
+  return {estimate, 1.0 / pass.information, estimate * pass.gradient * -1.0, pass.usable};
+}
+
+Tests from_fits(MarkerModels& models, const FirstPass& pass, ScanTest test) {
+  LaneMask done = pass.usable;
+  Point point = models.start(pass);
+  const bool score = test == ScanTest::kScore, ratio = test == ScanTest::kLikelihoodRatio;
+  // Missing values give each marker a null fit of its own.
+  if (score || (ratio && !models.complete()))
+    minimise(models, point, true, score ? kFine : kForLikelihood, done);
+  const Lane null_loss = point.loss;
+  if (!score) minimise(models, point, false, kFine, done);
+
+  const Lanes column =
+      inverse_column(models, length(point.theta), models.robust() ? kFine : kForVariance, done);
+  // One more Newton step is free. From the null fit, it is the score test's estimate.
+  const Lane estimate = point.theta.back() - inner(column, point.gradient);
+  const Lane variance = models.robust() ? models.robust_variance(column) : column.back();
+  const Lane statistic =
+      ratio ? max((null_loss - point.loss) * 2.0, 0.0) : estimate * estimate / variance;
+  const Lane& scale = models.scale();
+  return {estimate * scale, variance * scale * scale, statistic, done & exceeding(variance, 0.0)};
+}
+
+}  // namespace
+
+ScanResults scan(const ScanModel& model, const NumberArray& markers, const Index* rows,
+                 const ScanOptions& options, Runtime& runtime) {
+  const Index count = markers.columns;
+  const Doubles unknown(count, std::nan(""));
+  ScanResults out{unknown, unknown, unknown, unknown, Indices(count), Indices(count)};
+  MarkerModels models(model, rows, runtime);
+  for (Index first = 0; first < count; first += kLanes) {
+    const FirstPass pass = models.read(markers, first, options.spread);
+    const bool one_pass = options.test == ScanTest::kScore && models.complete() && !models.robust();
+    const Tests tests = one_pass || pass.usable.none() ? from_one_pass(pass)
+                                                       : from_fits(models, pass, options.test);
+    for (int lane = 0; lane < std::min<Index>(kLanes, count - first); ++lane) {
+      const Index j = first + lane;
+      out.rows[j] = static_cast<Index>(pass.rows[lane]), out.spread[j] = pass.spread[lane];
+      out.status[j] = static_cast<Index>(tests.done[lane]      ? ScanStatus::kDone
+                                         : pass.constant[lane] ? ScanStatus::kConstant
+                                                               : ScanStatus::kLeftForSolver);
+      if (!tests.done[lane]) continue;
+      out.estimate[j] = tests.estimate[lane], out.variance[j] = tests.variance[lane];
+      out.statistic[j] = tests.statistic[lane];
+    }
+    runtime.poll();
+  }
+  return out;
+}
+
+}  // namespace klncc
