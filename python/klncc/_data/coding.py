@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from klncc._data.column import Floats, listing
@@ -181,7 +182,10 @@ class NewRows:
 
 def _by_name(frame: Frame, wanted: tuple[str, ...]) -> Matrix:
     frame.require(wanted)
-    x = frame.as_matrix() if frame.names == wanted else None
+    if wanted and frame.names != wanted:
+        x = frame.select(np.array([*map(frame.position, wanted)])).as_matrix()
+    else:
+        x = frame.as_matrix() if wanted else None
     if x is None:
         x = numeric_columns({name: frame.column(name) for name in wanted}, frame.rows.size)
     return x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from klncc import _core
 from klncc._data import Table, settings
 from klncc._data.column import Codes, Floats, Mask
-from klncc._design.design import CORE_TIES, Design, Effect, Steps, Ties, weighted_means
+from klncc._design.design import CORE_TIES, Design, Effect, Steps, Ties, sum_by, weighted_means
 from klncc._storage import stored
 
 
@@ -55,10 +56,26 @@ class CohortDesign(Design):
     def expected_at_events(self, core: _core.Study, coef: Floats, x: Floats) -> Floats:
         # Efron's rule gives tied events several denominators, whose means are averaged.
         rows, share, _, means = core.risk_sets(core.linear(coef[None], 1)[0], x)
-        key = self.group * len(self.time) + np.unique(self.time, return_inverse=True)[1]
-        keys, slots = np.unique(key[rows], return_inverse=True)
-        slot = np.minimum(np.searchsorted(keys, key), len(keys) - 1)
-        return weighted_means(slots, means, share)[:, slot]
+        return weighted_means(self._event_times[rows], means, share)[:, self._event_times]
+
+    def share_among_at_risk(self, core: _core.Study, coef: Floats, values: Floats) -> Floats:
+        """Share each event's value among its risk set: the transpose of `expected_at_events`."""
+        rows, share, _, _ = core.risk_sets(np.zeros(len(self.time)), values[:0])
+        times = self._event_times[rows]
+        totals = sum_by(self._event_times[self.event], values[:, self.event])
+        return core.share_among_at_risk(
+            coef, totals[:, times] * share / np.bincount(times, share)[times]
+        )
+
+    @cached_property
+    def _event_times(self) -> Codes:
+        """Numbers the distinct event times of each stratum. It is 0 for a row with no event."""
+        rank = np.unique(self.time[self.event], return_inverse=True)[1]
+        codes = np.zeros(len(self.time), dtype=np.int64)
+        codes[self.event] = np.unique(
+            self.group[self.event] * len(rank) + rank, return_inverse=True
+        )[1]
+        return codes
 
     def baseline_steps(self, core: _core.Study, linear: Floats, x: Floats) -> Steps:
         rows, events, log_total, means = core.risk_sets(linear, x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, hstack
@@ -17,18 +17,36 @@ from klncc._design.threads import thread_count
 from klncc._storage import stored
 from klncc.errors import DataError
 
+_BLOCK_ENTRIES = 2**20  # of dense columns, made at once
+# A fold of a wide matrix with more entries than this refers to its rows, and does not copy them.
+_LARGEST_COPIED = 2**23
+
+
+class _SharedRows(NamedTuple):
+    whole: Study
+    rows: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.whole.width
+
 
 @stored("study")
 class Study:
     """It never changes. `core` holds the matrix and evaluates the likelihood."""
 
-    def __init__(self, x: Matrix, design: Design, coding: Coding) -> None:
+    def __init__(self, x: Matrix | _SharedRows, design: Design, coding: Coding) -> None:
         self.design, self.coding = design, coding
         self.rows, self.width = x.shape
         if isinstance(x, np.ndarray):
             self._sparse, self.entries = None, x.size
             x = x if x.flags.aligned else x.copy()
             self.core = _core.Study.dense(x, design.core_outcome(), self.threads)
+        elif isinstance(x, _SharedRows):
+            self._sparse, self.entries = None, self.rows * self.width
+            self.core = _core.Study.on_rows(
+                x.whole.core, x.rows, design.core_outcome(), self.threads
+            )
         else:
             self._sparse, self.entries = x, x.nnz
             self.core = _core.Study.sparse(x.indptr, x.indices, x.data, design.core_outcome())
@@ -60,6 +78,10 @@ class Study:
     def threads(self) -> int:
         return thread_count(self.entries)
 
+    @property
+    def is_sparse(self) -> bool:
+        return self._sparse is not None
+
     def loglik(self, coef: Floats) -> float:
         return -float(self.core.losses(coef[None], self.threads)[0, 0])
 
@@ -74,6 +96,11 @@ class Study:
         """Dense columns, as columns × rows."""
         return self.core.columns(columns, np.arange(self.rows))
 
+    def blocks(self, columns: Array) -> list[Array]:
+        """The columns in one or more runs, each of which is small beside the matrix when dense."""
+        step = max(_BLOCK_ENTRIES, self.entries // 16) // self.rows // 4 * 4 or 4
+        return [columns[k : k + step] for k in range(0, len(columns) or 1, step)]
+
     def matrix(self, rows: Array | None = None) -> Matrix:
         if self._sparse is not None:
             return self._sparse if rows is None else self._sparse[rows]
@@ -85,11 +112,13 @@ class Study:
         if self._sparse is not None:
             return np.asarray(self._sparse @ coef)
         used = np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
-        x = self.values(used).T
-        return row_products(x, coef[used]) if coef.ndim == 1 else x @ coef[used]
+        product: Any = row_products if coef.ndim == 1 else np.matmul
+        return np.asarray(sum(product(self.values(run).T, coef[run]) for run in self.blocks(used)))
 
     def take(self, rows: Array) -> Study:
-        return Study(self.matrix(rows), self.design.take(rows), self.coding)
+        shared = self.entries > _LARGEST_COPIED and self.width > self.rows and not self.is_sparse
+        x = _SharedRows(self, rows) if shared else self.matrix(rows)
+        return Study(x, self.design.take(rows), self.coding)
 
     def on_columns(self, x: Matrix, offset: Floats | None = None) -> Study:
         """The same rows with other, nameless columns, and `offset` added to their own."""

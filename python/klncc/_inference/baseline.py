@@ -10,7 +10,10 @@ import numpy as np
 from klncc._data.column import Codes, Floats
 from klncc._design.design import Steps
 from klncc._design.study import Study
+from klncc._inference.residuals import by_blocks
 from klncc._storage import stored
+
+_AT_ONCE = 2**18  # values, in each working array
 
 
 @stored("hazard curve")
@@ -39,9 +42,18 @@ def estimate_baseline(study: Study, coef: Floats, with_slopes: bool) -> Baseline
     """`with_slopes` adds what intervals need, which takes memory for events × columns."""
     design = study.design
     linear = study.times(coef) + (0 if design.offset is None else design.offset)
-    x = study.values(np.arange(study.width if with_slopes else 0))
-    centre, origin = float(np.median(linear)), x.mean(axis=1)
-    steps = design.baseline_steps(study.core, linear - centre, x - origin[:, None])
+    centre, columns = float(np.median(linear)), np.arange(study.width if with_slopes else 0)
+    origin = by_blocks(study, columns, lambda block: study.values(block).mean(axis=1))
+
+    def steps_for(block: Codes) -> Steps:
+        x = study.values(block) - origin[block, None]
+        return design.baseline_steps(study.core, linear - centre, x)
+
+    steps = steps_for(columns[:0])
+    if with_slopes:
+        steps = steps._replace(
+            means=by_blocks(study, columns, lambda block: steps_for(block).means)
+        )
     order = np.lexsort((steps.time, steps.stratum))
     starts = np.searchsorted(steps.stratum[order], np.arange(1, len(steps.labels)))
     curves = [
@@ -58,5 +70,7 @@ def _accumulate(steps: Steps, own: Codes, start: float, end: float) -> Curve:
     def running(values: Floats) -> Floats:
         return np.insert(np.cumsum(values, axis=-1)[..., last], 0, 0, axis=-1)
 
-    sums = running(hazard), running(steps.variance[own]), running(steps.means[:, own] * hazard)
-    return Curve(time[last], *sums, start, end)
+    slope, step = np.empty((len(steps.means), len(last) + 1)), _AT_ONCE // (len(own) + 1) + 1
+    for k in range(0, len(slope), step):
+        slope[k : k + step] = running(steps.means[k : k + step, own] * hazard)
+    return Curve(time[last], running(hazard), running(steps.variance[own]), slope, start, end)

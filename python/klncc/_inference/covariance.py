@@ -6,7 +6,7 @@ import numpy as np
 
 from klncc._data.column import Codes, Floats
 from klncc._design.study import Study
-from klncc._inference.residuals import score_residuals
+from klncc._inference.residuals import by_blocks, score_residuals, sparse_score_covariance
 from klncc._solver.problem import Solution
 from klncc.errors import warn
 
@@ -40,7 +40,10 @@ def score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
             "Robust errors need many more independent units than coefficients, but there are "
             f"{count} for {len(columns)}. The errors are too small: check cluster=."
         )
-    return study.design.variance_of_total(score_residuals(study, coef, columns))
+    if study.is_sparse:
+        return sparse_score_covariance(study, coef, columns)
+    scores = by_blocks(study, columns, lambda block: score_residuals(study, coef, block))
+    return study.design.variance_of_total(scores)
 
 
 def ordinary_covariance(study: Study, solution: Solution) -> Floats:

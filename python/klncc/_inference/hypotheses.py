@@ -13,7 +13,7 @@ from klncc._data.column import Codes, Floats
 from klncc._design.cohort import CohortDesign
 from klncc._design.study import Study
 from klncc._inference.covariance import invert, score_covariance
-from klncc._inference.residuals import centred, schoenfeld_residuals
+from klncc._inference.residuals import by_blocks, centred, schoenfeld_residuals
 from klncc.errors import DataError
 
 TimeTransform: TypeAlias = Literal["km", "rank", "identity", "log"]
@@ -62,13 +62,20 @@ def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransfo
     if not isinstance(design, CohortDesign):
         raise DataError("The proportional-hazards test is for cohorts.")
     columns, coef = np.flatnonzero(~np.isnan(coef)), np.nan_to_num(coef)
-    x, g = centred(study, columns), _transformed_times(design, transform)
+    g = _transformed_times(design, transform)
     g = g - g[design.event].mean()
-    score = schoenfeld_residuals(study, coef, x) @ (g * design.row_weights)
-    rows, events, _, _ = study.core.risk_sets(np.zeros(study.rows), x[:0])
-    plain, mixed, squared = (
-        x @ study.core.times_curvature(coef, x, events * g[rows] ** power).T for power in range(3)
-    )
+    rows, events, _, _ = study.core.risk_sets(np.zeros(study.rows), np.zeros((0, study.rows)))
+
+    def scores(block: Codes) -> Floats:
+        return schoenfeld_residuals(study, coef, centred(study, block)) @ (g * design.row_weights)
+
+    def informations(block: Codes) -> Floats:
+        x = centred(study, block)
+        curved = (study.core.times_curvature(coef, x, events * g[rows] ** k) for k in range(3))
+        return np.stack([study.core.correlate(v, study.threads)[:, columns] for v in curved], 1)
+
+    score = by_blocks(study, columns, scores)
+    plain, mixed, squared = by_blocks(study, columns, informations).swapaxes(0, 1)
     variance = squared - mixed @ invert(plain) @ mixed
     members: dict[str, list[int]] = {}
     for k, j in enumerate(columns.tolist()):

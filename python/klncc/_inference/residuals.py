@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from klncc._data.column import Codes, Floats
+from klncc._design.cohort import CohortDesign
+from klncc._design.design import sum_by
 from klncc._design.study import Study
+
+
+def by_blocks(study: Study, columns: Codes, function: Callable[[Codes], Floats]) -> Floats:
+    """function(columns), a few columns at a time, so that only the result is ever whole."""
+    first, *rest = study.blocks(columns)
+    part, done = function(first), len(first)
+    if not rest:
+        return part
+    result = np.empty((len(columns), *part.shape[1:]))
+    result[:done] = part
+    for block in rest:
+        result[done : (done := done + len(block))] = function(block)
+    return result
 
 
 def centred(study: Study, columns: Codes) -> Floats:
@@ -32,3 +49,26 @@ def score_residuals(study: Study, coef: Floats, columns: Codes, weighted: bool =
     if (idle := study.design.uninformative_rows()) is not None:
         scores[:, idle] = 0
     return scores * weights if weighted else scores
+
+
+def sparse_score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
+    """The sum of the outer products of the units' scores, without ever holding those scores.
+
+    The score residuals are LX for a linear map L, and G sums them by unit. So the answer is X'
+    times L'G'GLX, which can be made a few columns at a time.
+    """
+    design, core = study.design, study.core
+
+    def transposed(values: Floats) -> Floats:
+        if not isinstance(design, CohortDesign):
+            # The values are constant in each set, and a set's score is x · (observed − expected).
+            return -core.residuals(coef[None], study.threads) * values
+        at_events = values * (design.event * design.row_weights)
+        shared = design.share_among_at_risk(core, coef, at_events)
+        return at_events - shared - core.times_curvature(coef, values, None)
+
+    def rows_of(block: Codes) -> Floats:
+        totals = sum_by(design.units, score_residuals(study, coef, block))
+        return core.correlate(transposed(totals[:, design.units]), study.threads)[:, columns]
+
+    return by_blocks(study, columns, rows_of)

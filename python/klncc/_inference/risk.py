@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from klncc._data import Labelled
 from klncc._data.column import Codes, Floats, listing
+from klncc._data.matrix import Matrix
 from klncc._data.outcome import tie_tolerance
 from klncc._inference.baseline import Baseline, Curve
 from klncc.errors import DataError, warn
+
+_AT_ONCE = 2**18  # entries of the new rows that are dense at a time
 
 
 def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
@@ -44,32 +48,43 @@ def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times:
 class Gradient:
     """The derivative c of the log cumulative hazard in β. Each result is rows × times."""
 
-    def __init__(self, baseline: Baseline, x: Floats, stratum: Codes, times: Floats) -> None:
-        self._x, self._shape, self._strata = x - baseline.origin, (len(x), len(times)), []
+    def __init__(self, baseline: Baseline, x: Matrix, stratum: Codes, times: Floats) -> None:
+        self._x: Any = x if isinstance(x, np.ndarray) else x.tocsr()
+        self._origin, self._shape, self._strata = baseline.origin, (x.shape[0], len(times)), []
         for rows, curve, at in _by_stratum(baseline, stratum, times):
             hazard = np.where(curve.hazard[at] > 0, curve.hazard[at], np.inf)
             self._strata.append((rows, curve.slope[:, at] / hazard, curve.variance[at] / hazard**2))
 
     def times(self, vector: Floats) -> Floats:
         """c'v."""
-        return self._each(lambda rows, mean, _: (self._x[rows] @ vector)[:, None] - vector @ mean)
+        return self._each(
+            lambda rows, mean, _: (self._centred(rows) @ vector)[:, None] - vector @ mean
+        )
 
     def form(self, matrix: Floats) -> Floats:
         """c'Mc."""
-        scaled = self._x @ matrix
-        own = np.einsum("ij,ij->i", scaled, self._x)[:, None]
-        return self._each(
-            lambda rows, m, _: own[rows] - 2 * scaled[rows] @ m + (m * (matrix @ m)).sum(0)
-        )
+
+        def of_rows(rows: Codes, mean: Floats, _: Floats) -> Floats:
+            x = self._centred(rows)
+            scaled = x @ matrix
+            own = np.einsum("ij,ij->i", scaled, x)[:, None]
+            return np.asarray(own - 2 * scaled @ mean + (mean * (matrix @ mean)).sum(0))
+
+        return self._each(of_rows)
 
     def baseline_variance(self) -> Floats:
         """The variance of the log cumulative hazard if β were known."""
         return self._each(lambda _, __, variance: variance)
 
+    def _centred(self, rows: Codes) -> Floats:
+        x = self._x[rows]
+        return np.asarray((x if isinstance(x, np.ndarray) else x.toarray()) - self._origin)
+
     def _each(self, function: Callable[[Codes, Floats, Floats], Floats]) -> Floats:
-        values = np.full(self._shape, np.nan)
-        for parts in self._strata:
-            values[parts[0]] = function(*parts)
+        values, step = np.full(self._shape, np.nan), _AT_ONCE // (len(self._origin) + 1) + 1
+        for rows, *parts in self._strata:
+            for k in range(0, len(rows), step):
+                values[rows[k : k + step]] = function(rows[k : k + step], *parts)
         return values
 
 

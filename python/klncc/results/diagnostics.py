@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._data import settings
+from klncc._data.column import Codes, Floats
 from klncc._inference import residuals
 from klncc._inference.covariance import invert
 from klncc._inference.hypotheses import TimeTransform, chi_squared_table, proportional_hazards_test
@@ -80,14 +81,20 @@ class Diagnostics(Coefficients):
         if kind == "martingale":
             return pd.Series(residuals.martingale_residuals(study, coef), index, name=kind)
         columns = np.flatnonzero(~np.isnan(analysis.own.coef))
-        if kind == "schoenfeld":
-            values = residuals.schoenfeld_residuals(study, coef, residuals.centred(study, columns))
-            values, index = values[:, study.design.event], index[study.design.event]
-        else:
-            values = residuals.score_residuals(study, coef, columns, weighted=dfbeta)
+        rows = np.flatnonzero(study.design.event) if kind == "schoenfeld" else slice(study.rows)
+
+        def of_columns(block: Codes) -> Floats:
+            if kind != "schoenfeld":
+                return residuals.score_residuals(study, coef, block, weighted=dfbeta)[:, rows]
+            x = residuals.centred(study, block)
+            return residuals.schoenfeld_residuals(study, coef, x)[:, rows]
+
+        values = residuals.by_blocks(study, columns, of_columns)
         if dfbeta:
-            values = invert(study.information(coef, columns)) @ values
-        return pd.DataFrame(values.T, index, analysis.labels[positions[columns]])
+            inverse = invert(study.information(coef, columns))
+            for part in np.array_split(values, len(study.blocks(columns)), axis=1):
+                part[:] = inverse @ part
+        return pd.DataFrame(values.T, index[rows], analysis.labels[positions[columns]], copy=False)
 
     def test_proportional_hazards(self, transform: TimeTransform = "km") -> pd.DataFrame:
         """Test whether a cohort's effects change with time, as R's ``cox.zph`` does.

@@ -15,25 +15,31 @@ from klncc._data.labels import cross
 from klncc._data.matrix import Matrix, row_products
 from klncc._data.rows import Rows
 from klncc._design.alignment import Columns
-from klncc._design.study import Observed
+from klncc._design.study import Observed, Study
 from klncc.errors import DataError
 
 
 class Encoded(NamedTuple):
     """New rows in the columns `names`."""
 
-    x: Matrix
+    source: Matrix | Study  # a model's own rows stay in its study
     names: tuple[str, ...]
     rows: Rows
     offset: Floats | None
     groups: Callable[[], Labelled]  # sets or strata; raises if the data doesn't give them
     risk_strata: Callable[[], Labelled]
 
+    @property
+    def x(self) -> Matrix:
+        return self.source.matrix() if isinstance(self.source, Study) else self.source
+
     def linear(self, columns: Columns, coef: Floats) -> Floats:
         """A coefficient that could not be estimated counts as zero, as in R."""
         place = {name: j for j, name in enumerate(columns.names)}
         own = np.nan_to_num(coef[[place[name] for name in self.names]])
-        return row_products(self.x, own) + (0 if self.offset is None else self.offset)
+        x = self.source
+        product = x.times(own) if isinstance(x, Study) else row_products(x, own)
+        return product + (0 if self.offset is None else self.offset)
 
     def labelled(self, given: Any, what: str, default: Callable[[], Labelled]) -> Labelled:
         return default() if given is None else cross({what: self.rows.read_kept(given, what)})
@@ -64,14 +70,14 @@ def _from_model(model: Observed, own: Coding, union: Coding) -> Encoded:
     table, study, design = model._provenance, model._study, model._study.design
     if table.frame is not None and own.terms is not None and table.coding != own:
         new, names = _encode_table(table.frame, own, union)
-        x = new.x
+        x: Matrix | Study = new.x
     else:
         given, known = set(table.columns), set(union.columns)
         if absent := [name for name in own.columns if name not in given]:
             raise DataError(f"The test model lacks the fit's columns {listing(absent)}.")
         used = [j for j, name in enumerate(table.columns) if name in known]
-        x, names = study.matrix(), tuple(table.columns[j] for j in used)
-        x = x if len(used) == study.width else x[:, used]
+        names = tuple(table.columns[j] for j in used)
+        x = study if len(used) == study.width else study.matrix()[:, used]
     groups = Labelled(design.group, design.labels)
     return Encoded(x, names, table.rows, design.offset, lambda: groups, design.risk_strata)
 

@@ -218,8 +218,7 @@ class Prediction(Coefficients):
         new, stratum, times, hazard = self._hazard(new_data, times, strata, offset)
         places, baseline = estimate.labels.get_indexer(pd.Index(new.names)), estimate.hazard(True)
         known = ~np.isnan(estimate.coef[places])
-        x = new.x if isinstance(new.x, np.ndarray) else new.x.toarray()
-        gradient = risk.Gradient(baseline, x, stratum, times)
+        gradient = risk.Gradient(baseline, new.x, stratum, times)
 
         def among_new(matrix: Floats) -> Floats:
             return np.where(np.outer(known, known), matrix[np.ix_(places, places)], 0)
