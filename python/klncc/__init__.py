@@ -14,8 +14,11 @@ from klncc.results.agreement import Agreement
 from klncc.results.cross_validation import CrossValidation
 from klncc.results.external_check import ExternalCheck
 from klncc.results.fit import Fit, load
+from klncc.results.nested import anova
 from klncc.results.path import Path
+from klncc.results.pooling import pool
 from klncc.results.stability import Stability
+from klncc.results.table import table
 from klncc.results.tasks import MultiTaskFit
 from klncc.sampling import sample_ncc
 
@@ -35,9 +38,12 @@ __all__ = [
     "Path",
     "Sources",
     "Stability",
+    "anova",
     "datasets",
     "load",
+    "pool",
     "sample_ncc",
+    "table",
 ]
 
 

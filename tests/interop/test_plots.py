@@ -1,3 +1,5 @@
+import itertools
+
 import matplotlib
 import numpy as np
 import pytest
@@ -34,6 +36,10 @@ PLOTS = {
     "cv_surface": lambda **ax: plot.cv_surface(MODEL.fit_cv(**GRID, repeats=1), **ax),
     "forest": lambda **ax: plot.forest(
         MODEL.fit(external={NAMES[0]: EXTERNAL}, eta={NAMES[0]: 1}), **ax
+    ),
+    "forests": lambda **ax: plot.forest(dict.fromkeys(NAMES, MODEL.fit()), NAMES, **ax),
+    "dose_response": lambda **ax: plot.dose_response(
+        dict.fromkeys(NAMES, MODEL.fit()), NAMES[0], **ax
     ),
     "stability": lambda **ax: plot.stability_paths(MODEL.select_stable(pairs=3), **ax),
     "risk": lambda **ax: plot.risk_curves(MODEL.fit(), X[:3].set_axis(NAMES), **ax),
@@ -110,3 +116,50 @@ def test_risk_curves_hold_the_risks():
 def test_the_wrong_result_is_refused():
     with pytest.raises(DataError, match="result of fit_path"):
         plot.coef_path(MODEL.fit())
+
+
+def gbsg_fit(terms):
+    data = klncc.datasets.load_gbsg()
+    return klncc.CoxModel.from_formula(f"Surv(rfstime, status) ~ {terms}", data).fit()
+
+
+def test_the_forest_prints_what_the_table_does_and_leaves_out_splines():
+    fits = {"Crude": gbsg_fit("C(grade)"), "Adjusted": gbsg_fit("ns(age, 3) + C(grade) + hormon")}
+    labels = {"grade": "Grade", ("grade", 3): "high"}
+    ax = plot.forest(fits, labels=labels)
+    names = [tick.get_text() for tick in ax.get_yticklabels()]
+    assert names == ["Grade: 1", "Grade: 2", "Grade: high", "hormon"]
+    cells = klncc.table(fits, terms=["grade", "hormon"]).iloc[:, -2:].to_numpy().ravel()
+    assert {text.get_text() for text in ax.texts} == set(cells) - {""}
+    assert plot.forest(fits, ["hormon", "grade"]).get_yticklabels()[0].get_text() == "hormon"
+    with pytest.raises(DataError, match="Use dose_response"):
+        plot.forest(fits, ["age"])
+
+
+def test_a_wild_interval_ends_in_arrows():
+    ax = plot.forest(gbsg_fit("hormon + I(age / 10000)"))
+    assert 0.1 < ax.get_xlim()[0] < 0.5 < 1 < ax.get_xlim()[1] < 10
+    arrows = [line for line in ax.lines if line.get_marker() in ("<", ">")]
+    assert [line.get_ydata().tolist() for line in arrows] == [[1], [1]]
+
+
+def test_a_dose_response_holds_the_curves_and_the_cases():
+    fit, data = gbsg_fit("ns(age, 2) * meno"), klncc.datasets.load_gbsg()
+    ax = plot.dose_response(
+        fit, "age", 50, values=[40, 50, 60], by="meno", labels={("meno", 1): "After"}
+    )
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["meno = 0", "After"]
+    curve = np.exp(fit.curve("age", 50, values=[40, 50, 60], by="meno").loc[1])
+    assert_allclose(ax.lines[2].get_ydata(), curve["estimate"])
+    band = ax.collections[1].get_paths()[0].vertices
+    assert_allclose(np.unique(band[band[:, 0] == 60, 1]), curve.loc[60, ["lower", "upper"]])
+    assert len(ax.collections[2].get_segments()) == data.status[data.age.between(40, 60)].sum()
+
+
+@pytest.mark.parametrize("lam", ["auto", [0.02, 0.03, 0.05], [0, 0.0123, 0.0234, 0.0345, 0.0456]])
+def test_tick_labels_do_not_overlap_in_a_small_panel(lam):
+    ax = matplotlib.figure.Figure((1.8, 1.8)).subplots()
+    plot.coef_path(MODEL.fit_path(lam=lam), ax=ax).figure.draw_without_rendering()
+    boxes = [t.get_window_extent() for t in ax.get_xticklabels(which="both") if t.get_text()]
+    assert len(boxes) > 1
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

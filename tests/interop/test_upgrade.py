@@ -55,7 +55,7 @@ cox model: study table frame
 cross-validation: criterion best best_1se best_index best_1se_index _context _scores _splits
 discord: slope terms probability
 estimate: columns coding design effect lenders setting solution cov uninformed report baseline
-    assistance own_baseline discord
+    assistance own_baseline discord margins aliases imputations unshareable
 expression: text names
 external: coef cov score covers absent method
 external check: slope slope_se statistic df p_value _table
@@ -63,11 +63,13 @@ fit: _estimate
 fitted external: coef cov score covers absent method coding levels seen
 frame: native keys rows
 hazard curve: time hazard variance slope start end
+imputations: number between complete_df
 interval: lower upper
 kl: target model rule index alike informed
 l2: target model rule index alike informed
 lost cases: group weights extras
 mahalanobis: target model rule index alike informed
+margins: total units counts values spans rare
 matched design: group labels event ties weights offset cluster sampling
 multitask: models
 multitask fit: lam alpha converged kkt _context _solution

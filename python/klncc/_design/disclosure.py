@@ -6,26 +6,26 @@ import numpy as np
 
 from klncc._data.column import listing
 from klncc._design.study import Observed
-from klncc.errors import DataError
 
-_SMALL = 5  # sets, clusters or people; the usual threshold for a cell of a published table
+SMALL = 5  # sets, clusters or people; the usual threshold for a cell of a published table
 
 
-def refuse_identifiers(model: Observed) -> None:
-    """Refuse a factor with several levels that each pick out only a few units, and few others."""
+def identifiers(model: Observed) -> str | None:
+    """The objection to a factor in which most levels, and several, have only a few units."""
     frame, units = model._provenance.frame, model._study.design.units
     for variable in model._study.coding.variables:
-        if frame is None or len(variable.levels) <= _SMALL:
+        if frame is None or len(variable.levels) <= SMALL:
             continue
         count = int(units.max()) + 1
         pairs = np.unique(variable.encode(frame).values * count + units)
         sizes = np.bincount(pairs // count)
-        rare = np.flatnonzero((sizes > 0) & (sizes < _SMALL))
-        if len(rare) > max(_SMALL, np.count_nonzero(sizes) / 2):
+        rare = np.flatnonzero((sizes > 0) & (sizes < SMALL))
+        if len(rare) > max(SMALL, np.count_nonzero(sizes) / 2):
             example = listing([variable.levels[rare[0]]])
-            raise DataError(
+            return (
                 f"Most levels of {variable.label!r}, such as {example}, "
-                f"belong to fewer than {_SMALL} people or sets, so a saved file would identify "
+                f"belong to fewer than {SMALL} people or sets, so a saved file would identify "
                 "them. Leave the term out or merge its levels. To keep the fit for yourself, "
                 "pickle it."
             )
+    return None

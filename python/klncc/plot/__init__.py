@@ -5,8 +5,18 @@ from klncc._extras import needs
 with needs("matplotlib", "plot"):
     import matplotlib.axes  # noqa: F401
 
-from klncc.plot._estimates import forest, risk_curves
+from klncc.plot._dose_response import dose_response
+from klncc.plot._estimates import risk_curves
+from klncc.plot._forest import forest
 from klncc.plot._paths import coef_path, stability_paths
 from klncc.plot._tuning import cv_curve, cv_surface
 
-__all__ = ["coef_path", "cv_curve", "cv_surface", "forest", "risk_curves", "stability_paths"]
+__all__ = [
+    "coef_path",
+    "cv_curve",
+    "cv_surface",
+    "dose_response",
+    "forest",
+    "risk_curves",
+    "stability_paths",
+]

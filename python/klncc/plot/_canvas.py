@@ -13,6 +13,7 @@ from klncc.errors import DataError
 
 GREY = "0.75"
 LINE_LENGTH = 30
+ABREAST = 3  # entries in a row of a legend above the axes
 
 
 def axes(ax: Axes | None, height: float = 4.2) -> Axes:
@@ -38,16 +39,19 @@ def label(name: Any) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Artist, Any]], title: str | None = None) -> None:
-    """Beside the axes, where it hides nothing."""
+def legend(
+    ax: Axes, entries: Iterable[tuple[Artist, Any]], title: str | None = None, above: bool = False
+) -> None:
+    """Beside the axes or above them, where it hides nothing."""
     if pairs := list(entries):
         # matplotlib leaves out an entry that starts with an underscore, so names are set after.
         box = ax.legend(
             [artist for artist, _ in pairs],
             [""] * len(pairs),
             title=title,
-            loc="upper left",
-            bbox_to_anchor=(1.01, 1),
+            loc="lower center" if above else "upper left",
+            bbox_to_anchor=(0.5 if above else 1.01, 1),
+            ncols=ABREAST if above else 1,
             frameon=False,
             fontsize="small",
             title_fontsize="small",

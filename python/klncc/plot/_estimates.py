@@ -1,97 +1,18 @@
-"""Plots of one fit: its ratios and its absolute risks."""
+"""The plot of a fit's absolute risks."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from klncc._data import match_names, settings, suggestion
-from klncc._data.column import Array
-from klncc._inference.intervals import Contrasts
+from klncc._data import settings
 from klncc._types import ColumnLike, MatrixLike
-from klncc.errors import DataError
-from klncc.plot._canvas import GREY, axes, label, legend, require
+from klncc.plot._canvas import GREY, axes, legend, require
 from klncc.results.fit import Fit
 
 MOST_NAMED_CURVES = 10
-LARGEST_LOG_RATIO = 100  # beyond it a log axis overflows
-_STYLES = {"internal": ("0.45", "o"), "borrowed": ("C0", "D")}
-_EXTERNAL_COLOURS = ("C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
-
-
-def forest(
-    fit: Fit,
-    columns: Sequence[str] | None = None,
-    *,
-    level: float = 0.95,
-    top: int = 20,
-    ax: Axes | None = None,
-) -> Axes:
-    """Plot a fit's odds or hazard ratios, with their intervals.
-
-    A fit that borrows stands beside the target's own estimate and its external models'. An external
-    model has intervals if it has a ``cov``, and no points if it is a bare score. A penalised fit
-    has no intervals of its own.
-
-    Parameters
-    ----------
-    fit : Fit
-        A fit that converged.
-    columns : sequence of str, optional
-        The coefficients to show. By default the ``top`` largest, in the model's order.
-    level : float, default 0.95
-        The intervals' confidence level.
-    top : int, default 20
-        How many coefficients to show if ``columns`` is not given.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes that were drawn on.
-
-    Examples
-    --------
-    >>> import klncc
-    >>> gbsg = klncc.datasets.load_gbsg()
-    >>> model = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ hormon + grade", gbsg)
-    >>> klncc.plot.forest(model.fit()).get_xlabel()
-    'Hazard ratio, with 95% interval'
-    """
-    require(fit, Fit, "fit")
-    if not fit.converged:
-        raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
-    shown = _largest(fit, top) if columns is None else _named(fit, columns)
-    estimate = fit._estimate
-    series = {name: Contrasts(*pair) for name, pair in estimate.report.beside.items()}
-    series["borrowed"] = estimate.coefficients()
-    ax = axes(ax, 1.3 + len(shown) * max(0.36, 0.15 * len(series)))
-    ax.axvline(1, color="0.3", linewidth=0.6)
-    for row in range(0, len(shown), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)
-    entries, colours = [], cycle(_EXTERNAL_COLOURS)
-    for k, (name, contrasts) in enumerate(series.items()):
-        y = np.arange(len(shown)) + (k - (len(series) - 1) / 2) * 0.7 / len(series)
-        logs = np.array([contrasts.estimate, *contrasts.limits(level)])[:, shown]
-        ratio, lower, upper = np.exp(logs.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
-        colour, marker = _STYLES.get(name) or (next(colours), "s")
-        ax.hlines(y, lower, upper, color=colour, linewidth=1.4)
-        entries.append((ax.plot(ratio, y, marker, color=colour, markersize=5)[0], name))
-    ax.set_yticks(range(len(shown)), [label(estimate.labels[j]) for j in shown], fontsize="small")
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    _ratio_axis(ax)
-    interval = "" if fit.lam else f", with {100 * level:g}% interval"
-    ax.set_xlabel(f"{estimate.effect.capitalize()}{interval}")
-    if columns is None and len(shown) < len(estimate.labels):
-        ax.set_title(f"The {len(shown)} largest of {len(estimate.labels):,} coefficients")
-    legend(ax, entries if len(entries) > 1 else [])
-    return ax
 
 
 def risk_curves(
@@ -155,34 +76,3 @@ def risk_curves(
     legend(ax, zip(lines, risk.index, strict=True) if few else [])
     ax.set(xlabel="Time", ylabel="Absolute risk", ylim=(0, None))
     return ax
-
-
-def _largest(fit: Fit, top: int) -> Array:
-    size = np.nan_to_num(np.abs(fit._estimate.coef), nan=-1)
-    count = settings.whole(top, "top", 1)
-    if fit.lam:
-        count = min(count, int(np.count_nonzero(size > 0)) or count)
-    return np.sort(np.argsort(-size, kind="stable")[:count])
-
-
-def _named(fit: Fit, columns: Sequence[str]) -> Array:
-    names, known = (
-        [columns] if isinstance(columns, str) else list(columns),
-        fit._estimate.columns.names,
-    )
-    if not names:
-        raise DataError("columns is empty. Name at least one.")
-    places = match_names(names, known, "columns")
-    for name, place in zip(names, places, strict=True):
-        if place is None:
-            raise DataError(f"The fit has no column {name!r}. {suggestion(str(name), known)}")
-    return np.array(places)
-
-
-def _ratio_axis(ax: Axes) -> None:
-    ax.set_xscale("log")
-    decades = np.ptp(np.log10(ax.get_xlim()))
-    steps = (1, 2, 5) if decades < 3 else (1,)
-    ax.xaxis.set_major_locator(MaxNLocator(6) if decades < 0.8 else LogLocator(subs=steps))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter
 
 from klncc._data import settings
 from klncc._data.column import Floats
 from klncc.errors import DataError
 from klncc.plot._canvas import label
+from klncc.plot._ticks import Spaced, log_ticks
 
 _SYMBOLS = {"lam": "λ", "tau": "τ", "alpha": "α", "eta": "η"}
-MOST_TICKS, FEW_TICKS = 8, 6
+MOST_TICKS = 8
 
 
 def names(table: pd.DataFrame) -> list[str]:
@@ -42,6 +46,7 @@ def place(ax: Axes, name: str, values: Floats) -> Floats:
     """Label the x axis, and return the values' positions along it."""
     if name == "lam" and values.min() > 0:
         ax.set(xscale="log", xlabel=symbol(name))
+        log_ticks(ax.xaxis)
         return values
     # These grids run from 0 to 1 or to infinity in uneven steps, so each value gets equal room.
     levels, positions = np.unique(values, return_inverse=True)
@@ -51,12 +56,18 @@ def place(ax: Axes, name: str, values: Floats) -> Floats:
 
 def mark(axis: Axis, name: str, levels: Floats) -> None:
     """Ticks for sorted values that stand at 0, 1, 2 and so on. Both ends always have one."""
-    ticks = np.linspace(0, len(levels) - 1, FEW_TICKS).round().astype(int)
-    if len(levels) <= 2 * MOST_TICKS:
-        ticks = np.arange(0, len(levels), 1 if len(levels) <= MOST_TICKS else 2)
-        ticks[-1] = len(levels) - 1
-    axis.set_ticks(ticks, [_number(levels[k]) for k in ticks.tolist()])
+    texts = [*map(_number, levels)]
+    axis.set_major_locator(Spaced(lambda: _every_nth(len(texts)), lambda k: texts[round(k)]))
+    axis.set_major_formatter(
+        FuncFormatter(lambda k, _: texts[min(max(round(k), 0), len(texts) - 1)])
+    )
     axis.set_label_text(symbol(name))
+
+
+def _every_nth(count: int) -> Iterator[Floats]:
+    for step in range(-(-count // MOST_TICKS), count + 1):
+        ticks = np.arange(0.0, count, step)
+        yield np.r_[ticks[: max(len(ticks) - 1, 1)], count - 1] if count > 1 else ticks
 
 
 def describe(row: pd.Series[float], shown: list[str]) -> str:

@@ -16,6 +16,7 @@ from klncc._borrowing.way import CovType, Discord, Setting, Way
 from klncc._data import Provenance
 from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
+from klncc._design.disclosure import identifiers
 from klncc._design.overlap import Seen
 from klncc._design.study import Observed
 from klncc._fitting.target_plan import TargetPlan
@@ -23,12 +24,14 @@ from klncc._inference.baseline import Baseline, estimate_baseline
 from klncc._inference.covariance import embed, ordinary_covariance
 from klncc._inference.hypotheses import global_tests
 from klncc._inference.intervals import Assistance
+from klncc._inference.nesting import regress
 from klncc._inference.own_fit import OwnEstimate
 from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import agreement, description
 from klncc.results.estimate import Estimate, Report
+from klncc.results.margins import Margins, measure
 from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
@@ -36,10 +39,6 @@ _ASSISTED = (
     "The 95% intervals and p-values are valid whether or not the lender is right. They test the "
     "target's own (Firth) estimate, with more of the 5% on the lender's side, so they are not coef "
     "± 1.96 se."
-)
-_STRETCHED = (
-    "* The target's own data reject this estimate, so its interval was stretched to hold it. "
-    "Borrow less."
 )
 _EXCHANGEABLE = (
     "The 95% intervals are valid only if the lender's population has the same coefficients as the "
@@ -164,6 +163,25 @@ class Analysis(Estimate):
         return next(filter(None, found), None)
 
     @cached_property
+    def margins(self) -> Margins | None:
+        return measure(self.call.observed[0])
+
+    @cached_property
+    def aliases(self) -> Floats | None:
+        (study, positions), unknown = self.call.plan.target.aligned, np.isnan(self.coef)
+        aliased, known = unknown[positions] & study.varies, ~unknown[positions]
+        if self.setting.lam or self.setting.borrows or not (aliased.any() and known.any()):
+            return None
+        slopes = np.zeros((unknown.sum(), len(unknown)))
+        found, _ = regress(study, np.flatnonzero(known), study.values(np.flatnonzero(aliased)))
+        slopes[np.ix_(unknown.cumsum()[positions[aliased]] - 1, positions[known])] = found.T
+        return slopes
+
+    @cached_property
+    def unshareable(self) -> str | None:
+        return next(filter(None, map(identifiers, self.call.observed)), None)
+
+    @cached_property
     def uninformed(self) -> Mask:
         informed = np.zeros(len(self.coef), dtype=bool)
         for study, positions in self.studies:
@@ -258,7 +276,6 @@ class Analysis(Estimate):
         notes = ["Standard errors are robust."] * target.study.design.robust
         if self._is_assisted:
             notes += [_ASSISTED] * (self.assistance is not None)
-            notes += [_STRETCHED] * bool(self.coefficients().stretched(0.95).any())
             if self.assistance is not None and (lender := self.call.overlapping):
                 notes.append(f"The tails are equal, because {lender} has seen the target's people.")
         elif self.setting.borrows:

@@ -19,6 +19,11 @@ from klncc.results.estimate import Estimate
 from klncc.results.summary import Cells, Reported, Summary
 from klncc.results.term_names import short_names
 
+_STRETCHED = (
+    "* The target's own data reject this estimate, so its interval was stretched to hold it. "
+    "Borrow less."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Coefficients(Reported):
@@ -95,7 +100,7 @@ class Coefficients(Reported):
         pandas.DataFrame
             ``term``, ``estimate``, ``std.error``, ``statistic``, ``p.value``, ``conf.low`` and
             ``conf.high``. A penalised fit has only the first two. After borrowing, the error and
-            the statistic are by default the target's own.
+            the statistic are by default the target's own. A pooled fit adds ``df`` and ``fmi``.
 
         Examples
         --------
@@ -131,6 +136,7 @@ class Coefficients(Reported):
         ...
         """
         estimate, report = self._estimate, self._estimate.report
+        names, notes = short_names(estimate.columns)
         tidy = self._columns(exponentiate=True, level=0.95)
         columns: list[tuple[str, Array]] = [
             (name, coef) for name, (coef, _) in report.beside.items()
@@ -146,7 +152,7 @@ class Coefficients(Reported):
             columns.append(("p", tidy["p.value"]))
         if estimate.assistance and (stretched := estimate.coefficients().stretched(0.95)).any():
             columns.append(("", np.where(stretched, "*", "")))
-        names, notes = short_names(estimate.columns)
+            notes.append(_STRETCHED)
         cells = Cells([names[j] for j in shown], [(k, v[shown].tolist()) for k, v in columns])
         return Summary(report.title, report.heading, cells, [*notes, *report.notes])
 
@@ -159,6 +165,11 @@ class Coefficients(Reported):
             columns |= {"std.error": tests.se, "statistic": tests.statistic}
             columns["p.value"] = tests.p_value
             columns["conf.low"], columns["conf.high"] = tests.limits(level)
+            if tests.df is not None and estimate.imputations:
+                # The share of the variance that is due to imputing, allowing for few imputations.
+                share = estimate.imputations.between.diagonal() / tests.se**2
+                columns["df"] = np.where(np.isnan(share), np.nan, tests.df)
+                columns["fmi"] = share + 2 * (1 - share) / (tests.df + 3)
         if exponentiate:
             with np.errstate(over="ignore"):
                 for name in columns.keys() & {"estimate", "conf.low", "conf.high"}:
@@ -170,7 +181,10 @@ class Coefficients(Reported):
 
     def _analysis(self, what: str) -> Analysis:
         if not isinstance(self._estimate, Analysis):
-            raise DataError(f"{what} needs the data, which a saved fit doesn't hold. Fit again.")
+            raise DataError(
+                f"{what} needs the data, which a saved fit doesn't hold, nor a pooled one. "
+                "Fit again."
+            )
         return self._estimate
 
     def _ordinary(self, what: str, firth: bool = False) -> Analysis:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,14 +12,20 @@ import pandas as pd
 
 from klncc._borrowing.way import ADAPTIVE, Discord, Setting
 from klncc._data import Coding
-from klncc._data.column import Floats, Mask
+from klncc._data.column import Codes, Floats, Mask
 from klncc._design.alignment import Columns
 from klncc._design.design import Effect
 from klncc._inference.baseline import Baseline
 from klncc._inference.intervals import Assistance, Contrasts
+from klncc._inference.rubin import Imputations
 from klncc._solver.problem import Solution
 from klncc._storage import stored
 from klncc.errors import DataError
+from klncc.results.margins import Margins
+
+Map = Callable[[Floats], Floats]
+
+_ALIASED = 1e-6  # the relative error with which a contrast may follow the columns' dependence
 
 
 @stored("report")
@@ -50,6 +57,11 @@ class Estimate:
     assistance: Assistance | None = None  # With it, `cov` is of the target's own estimate.
     own_baseline: Baseline | None = None  # at that estimate
     discord: Discord | None = None
+    margins: Margins | None = None
+    # Each column with no estimate, as a combination of all the columns. NaN where a file hid it.
+    aliases: Floats | None = None
+    imputations: Imputations | None = None
+    unshareable: str | None = None  # why a file of it would identify people
 
     @property
     def coef(self) -> Floats:
@@ -72,12 +84,70 @@ class Estimate:
     def eta(self) -> list[float | str]:
         return ["adaptive" if eta == ADAPTIVE else eta for eta in self.setting.eta]
 
+    @property
+    def tested(self) -> Floats:
+        """The estimate that `cov` belongs to, and that joint tests are centred on."""
+        return self.coef if self.assistance is None else self.assistance.own
+
     def coefficients(self) -> Contrasts:
         """Each coefficient, with the fit's own kind of interval."""
+        return self._inference(self.coef, self.se, lambda vector: vector, np.diagonal)
+
+    def contrasts(self, weights: Floats, offset: Floats | float = 0.0) -> Contrasts:
+        """Each row of `weights` times the coefficients, plus `offset`. NaN if not estimable."""
+        offset = np.where(self.unmet(weights).any(axis=1), np.nan, offset)
+        weights = np.where(np.isnan(self.coef), 0, weights)
+
+        def times(vector: Floats) -> Floats:
+            return np.where(weights == 0, 0, weights * vector).sum(axis=1)
+
+        def form(matrix: Floats) -> Floats:
+            known = np.isfinite(matrix.diagonal())
+            variance = (weights @ np.where(np.outer(known, known), matrix, 0) * weights).sum(axis=1)
+            # A coefficient's variance that is infinite or unknown passes to those that use it.
+            return np.asarray(
+                variance + np.where(weights != 0, matrix.diagonal(), 0)[:, ~known].sum(axis=1)
+            )
+
+        variance = np.nan if self.cov is None else form(self.cov)
+        se = np.sqrt(np.maximum(variance, 0)) + 0 * offset
+        found = self._inference(times(self.coef) + offset, se, times, form)
+        return found if found.own is None else found._replace(own=found.own + offset)
+
+    def unmet(self, weights: Floats) -> Mask:
+        """For each contrast, the columns with no estimate that stop it from being estimated."""
+        unknown, unmet = np.isnan(self.coef), np.zeros(weights.shape, dtype=bool)
+        slopes, own = self._slopes, weights[:, unknown]
+        implied = weights @ np.nan_to_num(slopes).T
+        size = np.abs(weights) @ np.abs(np.nan_to_num(slopes)).T
+        hidden = (weights != 0) @ np.isnan(slopes).T
+        unmet[:, unknown] = hidden | (np.abs(own - implied) > _ALIASED * size)
+        return unmet
+
+    def identified(self, directions: Floats) -> Floats:
+        """Coefficient vectors, as columns, that predict alike and use only estimated columns."""
+        unknown = np.isnan(self.coef)
+        moved = np.where(unknown[:, None], 0, directions)
+        for slopes, share in zip(self._slopes, directions[unknown], strict=True):
+            moved[:, share != 0] += np.outer(slopes, share[share != 0])
+        return moved
+
+    def places(self, names: Sequence[str]) -> Codes:
+        return np.asarray(self.labels.get_indexer(pd.Index(names, dtype=object)), dtype=np.int64)
+
+    @property
+    def _slopes(self) -> Floats:
+        shape = np.count_nonzero(np.isnan(self.coef)), len(self.coef)
+        return np.zeros(shape) if self.aliases is None else self.aliases
+
+    def _inference(self, estimate: Floats, se: Floats, times: Map, form: Map) -> Contrasts:
+        """`times` and `form` take a vector and a covariance from coefficients to contrasts."""
+        pooled = self.imputations
+        df = None if pooled is None else pooled.degrees_of_freedom(form(pooled.between), se**2)
         if self.assistance is None:
-            return Contrasts(self.coef, self.se)
+            return Contrasts(estimate, se, df=df)
         own, shift, shared = self.assistance
-        return Contrasts(self.coef, self.se, own, shift, shared.diagonal())
+        return Contrasts(estimate, se, times(own), times(shift), form(shared), df)
 
     @cached_property
     def labels(self) -> pd.Index[Any]:
@@ -85,6 +155,8 @@ class Estimate:
 
     def hazard(self, for_intervals: bool = False) -> Baseline:
         """`for_intervals` gives the baseline, with its slopes, that intervals are built on."""
+        if self.imputations is not None:
+            raise DataError("A pooled fit has no absolute risk. Average the single fits' risks.")
         if self.baseline is None:
             raise DataError("Absolute risk needs a fit that was saved with baseline=True.")
         return self.own_baseline if for_intervals and self.own_baseline else self.baseline

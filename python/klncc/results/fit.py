@@ -11,7 +11,6 @@ import pandas as pd
 
 from klncc._borrowing.lacking import Absent
 from klncc._data import settings
-from klncc._design.disclosure import refuse_identifiers
 from klncc._design.overlap import Seen
 from klncc._storage import stored
 from klncc.errors import DataError
@@ -19,14 +18,16 @@ from klncc.lenders import External, FittedExternal, Method
 from klncc.results import saving
 from klncc.results.agreement import Agreement
 from klncc.results.analysis import Analysis
+from klncc.results.contrast import Contrasting
 from klncc.results.diagnostics import Diagnostics
 from klncc.results.prediction import Prediction
+from klncc.results.terms import TermTests
 
 
 @stored("fit")
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Diagnostics, Prediction):
-    """A fitted model, as `fit` and `load` return it. It can be the ``external`` of another fit.
+class Fit(Contrasting, TermTests, Diagnostics, Prediction):
+    """A fitted model, from `fit`, `load` or `pool`. It can be the ``external`` of another fit.
 
     Examples
     --------
@@ -145,8 +146,8 @@ class Fit(Diagnostics, Prediction):
         >>> klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age", data).fit().save("fit.json")
         """
         estimate, baseline = self._estimate, settings.flag(baseline, "baseline")
-        for study in estimate.call.observed if isinstance(estimate, Analysis) else ():
-            refuse_identifiers(study)
+        if estimate.unshareable:
+            raise DataError(estimate.unshareable)
         saving.save(estimate, baseline, path)
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import pairwise
 
 from klncc._data import Coding
-from klncc._data.formula.syntax import Expression, first_argument, function_of
+from klncc._data.formula.syntax import Expression, Name, first_argument, function_of
 from klncc._data.formula.variable import Variable
 from klncc._design.alignment import Columns
 
@@ -27,6 +27,12 @@ def is_per_sd(variable: Variable) -> bool:
     tree = variable.expression.tree
     plain = function_of(tree) == "scale" and len(getattr(tree, "arguments", ())) == 1
     return plain and "scale" not in dict(getattr(tree, "options", ()))
+
+
+def has_levels_of(variable: Variable, name: str) -> bool:
+    """Whether its levels are that column's own values."""
+    inner = _inside(variable.expression, ("C", "relevel"))
+    return bool(variable.levels) and inner.tree == Name(name)
 
 
 def is_quantiles(variable: Variable) -> bool:

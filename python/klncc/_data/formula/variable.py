@@ -117,7 +117,7 @@ def as_covariate(variable: Variable, column: Column) -> tuple[Variable, Column]:
         return replace(variable, kind="logical") if column.is_logical else variable, column
     codes, levels = factorise(column, variable.label)
     _check_factor(variable, Column(codes, None, levels, column.categorical))
-    if _chooses_reference(variable.expression.tree) and levels[0] != column.levels[0]:
+    if chooses_reference(variable.expression.tree) and levels[0] != column.levels[0]:
         raise DataError(
             f"No complete row has the reference level {column.levels[0]!r} of "
             f"{variable.label!r}. Choose one of {listing(levels)}."
@@ -126,7 +126,7 @@ def as_covariate(variable: Variable, column: Column) -> tuple[Variable, Column]:
     return replace(variable, kind="factor", levels=levels), Column(codes, None, levels)
 
 
-def _chooses_reference(tree: Node) -> bool:
+def chooses_reference(tree: Node) -> bool:
     calls = [function_of(node) for node in walk(tree)]
     return calls[0] == "relevel" or (
         calls[0] == "C" and ("Treatment" in calls or "contr.treatment" in calls)

@@ -21,6 +21,7 @@ from klncc.errors import DataError
 from klncc.results.estimate import Estimate, Report
 from klncc.results.saving.coding import read_coding, write_coding
 from klncc.results.saving.format_1 import upgraded
+from klncc.results.saving.reporting import read_reporting, write_reporting
 from klncc.results.saving.values import Field, write_label, write_numbers
 
 FORMAT, VERSION = "klncc.fit", 2
@@ -38,7 +39,11 @@ def baselines_of(estimate: Estimate) -> dict[str, Baseline]:
 def count_numbers(estimate: Estimate, baselines: dict[str, Baseline]) -> int:
     """In the parts that can be large."""
     curves = [curve for baseline in baselines.values() for curve in baseline.curves if curve]
-    cov = 0 if estimate.cov is None else estimate.cov.size * (2 if estimate.assistance else 1)
+    cov = (
+        0
+        if estimate.cov is None
+        else estimate.cov.size * (1 + bool(estimate.assistance) + bool(estimate.imputations))
+    )
     return cov + sum(np.size(part) for curve in curves for part in curve)
 
 
@@ -70,6 +75,7 @@ def write(estimate: Estimate, baselines: dict[str, Baseline]) -> dict[str, Any]:
         "report": _write_report(estimate.report),
         "assistance": assistance and _write_parts(assistance),
         "agreement": discord and _write_discord(discord),
+        **write_reporting(estimate),
         **dict.fromkeys(("baseline", "own_baseline")),
         **{key: _write_baseline(baseline) for key, baseline in baselines.items()},
     }
@@ -106,6 +112,7 @@ def read(content: object) -> Estimate:
         assistance,
         None if own_baseline.value is None else _read_baseline(own_baseline, slopes),
         _read_discord(saved.at("agreement")),
+        **read_reporting(saved, names, solution.coef[: len(names)], own),
     )
 
 
