@@ -150,3 +150,22 @@ def test_risk_limits_follow_the_gradient_of_the_log_hazard(tmp_path):
     fit.save(tmp_path / "fit.json", baseline=True)
     for each in (fit, klncc.load(tmp_path / "fit.json")):
         close(np.ravel(each.risk_interval(person, 0.5)), -np.expm1(-np.exp(limits[:2])), 1e-6)
+
+
+@pytest.mark.parametrize("design", ["sets", "cohort"])
+def test_a_score_that_is_fitted_to_the_target_is_not_taken_as_independent_of_it(design):
+    """The score uses x3, which the model omits. Ignoring what they share covered 91% in cohorts."""
+    data = simulate(design)
+    shown = only(data, "x0", "x1", "x2")
+    model = model_of(shown)
+    external = klncc.External(score=data.X @ pd.Series(NEAR), covers="all")
+    own, lent = model.fit(firth=True), model.fit(external=external, eta=np.inf).coef
+    scores = unit_scores(shown, lent) - unit_scores(data, pd.Series(NEAR))[:, :3]
+    steps = 1e-5 * np.eye(3)
+    slope = [(unit_scores(shown, lent - h) - unit_scores(shown, lent + h)).sum(0) for h in steps]
+    cross = (
+        own.cov.to_numpy() @ unit_scores(shown, own.coef).T @ scores @ inv(np.array(slope) / 2e-5)
+    )
+    shared = model.fit(external=external, eta=0.1)._estimate.assistance.shared
+    close(shared.diagonal(), own.se**2 - cross.diagonal(), 1e-6)
+    assert np.abs(cross.diagonal() / own.se**2).max() > 0.02

@@ -37,6 +37,10 @@ def assistance(target: Target, own: OwnEstimate, ways: Sequence[Way]) -> Assista
             known, slopes = reduced.known, _regression(own, reduced)
             shifts.append(slopes @ (lent.coef - reduced.coef)[known])
             shared.append(slopes @ reduced.cov[np.ix_(known, known)] @ slopes.T)
+            if lent.influence is not None:
+                # A score that is fitted to the target's rows shares some of their luck.
+                both = np.r_[own.influence, slopes @ lent.influence()[known]]
+                shared[-1] -= target.study.design.variance_of_total(both)[:width, width:]
     parts = (
         own.coef,
         np.mean(shifts or [np.zeros(width)], 0),

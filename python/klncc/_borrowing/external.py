@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -16,8 +16,8 @@ from klncc._borrowing.lacking import Lacking, Rule
 from klncc._borrowing.way import Axis, Lent, Setting, Target, Way
 from klncc._core import Status
 from klncc._data.column import Array, Floats, Mask
-from klncc._inference.covariance import embed
-from klncc._inference.residuals import centred
+from klncc._inference.covariance import embed, invert
+from klncc._inference.residuals import centred, score_residuals
 from klncc._solver.problem import Solution
 
 _LEAST_RIDGE = 1e-4  # picks one set of coefficients for a score when there are too many columns
@@ -69,7 +69,18 @@ class ExternalTerm(Way):
         found = None if problem.refusal(0) else problem.solve(self.target.tol)
         if found is None or not found.converged:
             (found,), _ = problem.solve_path([[0.0, _LEAST_RIDGE, 1.0]], self.target.tol)
-        return Lent(columns, np.nan_to_num(found.coef))
+        influence = partial(self._influence, found.coef, columns & ~np.isnan(found.coef))
+        return Lent(columns, np.nan_to_num(found.coef), influence)
+
+    def _influence(self, coef: Floats, columns: Mask) -> Floats:
+        """The fit at η = ∞ makes the target's score at `coef` equal to that at the model."""
+        study, coef, places = self.target.study, np.nan_to_num(coef), np.flatnonzero(columns)
+        at_model = study.on_columns(study.matrix(), self.model.omitted_score)
+        scores = score_residuals(study, coef, places)
+        scores -= score_residuals(at_model, self.model.coef, places)
+        influence = np.zeros((study.width, study.rows))
+        influence[places] = invert(study.information(coef, places)) @ scores
+        return np.nan_to_num(influence)
 
     @cached_property
     def core(self) -> _core.Study:

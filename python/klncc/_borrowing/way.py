@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -81,6 +81,8 @@ class Lent(NamedTuple):
 
     columns: Mask
     coef: Floats
+    # If `coef` was fitted to the target's rows, this gives each row's part of its error.
+    influence: Callable[[], Floats] | None = None
 
 
 @stored("discord")
