@@ -1,5 +1,15 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
+
+set(KLNCC_ZIG_TARGET "" CACHE STRING "Compile with PyPI's Zig, for a target like x86_64-windows-gnu")
+if(KLNCC_ZIG_TARGET)
+  include(cmake/zig.cmake)
+endif()
+
 project(klncc LANGUAGES CXX)
+if(MSVC)
+  message(FATAL_ERROR "klncc needs the vector types of GCC or Clang, which MSVC lacks. "
+                      "Build it with `pip install .`, which brings its own compiler.")
+endif()
 
 option(KLNCC_PYTHON "Build the Python module as well as the library" ON)
 option(KLNCC_TESTS "Build core_tests, which needs LAPACK and no Python" OFF)
@@ -28,7 +38,8 @@ include_directories(cpp)
 
 find_package(Threads REQUIRED)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS cpp/klncc/*.cpp)
-add_library(klncc STATIC ${library_sources})
+# Not an archive, because CMake cannot call the archiver inside Zig.
+add_library(klncc OBJECT ${library_sources})
 target_link_libraries(klncc PUBLIC Threads::Threads)
 
 if(KLNCC_PYTHON)

@@ -1,6 +1,7 @@
 #include "bindings/gil.hpp"
 
-#include <unistd.h>
+#include <chrono>
+#include <thread>
 
 #include "bindings/common.hpp"
 
@@ -31,7 +32,7 @@ bool interrupted() {
 }  // namespace
 
 void sleep_for_ever(void*) {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 WithoutGil::WithoutGil(int threads)
@@ -43,6 +44,8 @@ WithoutGil::WithoutGil(int threads)
 WithoutGil::~WithoutGil() { take_gil(thread_); }
 
 void WithoutGil::check_interrupt() const {
+  // Windows would free the stack of the thread that it ends, which the workers are still reading.
+  if (began_before_exit_ && !Py_IsInitialized()) sleep_for_ever(nullptr);
   take_gil(thread_);
   std::exception_ptr raised;
   if (exit_safely(interrupted)) raised = std::make_exception_ptr(py::error_already_set());

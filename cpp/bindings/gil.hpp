@@ -2,11 +2,15 @@
 //
 // Before 3.14, Python ends a thread that asks for the GIL while the interpreter is exiting, by
 // pthread_exit. That unwinds the C++ stack without the GIL, and aborts the process. Here such a
-// thread sleeps until the process ends instead, as it does from 3.14 on.
+// thread sleeps until the process ends instead, as it does from 3.14 on. Windows ends the thread
+// without unwinding, and so needs no handler.
 #pragma once
 
-#include <pthread.h>
 #include <pybind11/pybind11.h>
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
 
 #include "klncc/base/runtime.hpp"
 
@@ -18,11 +22,15 @@ namespace klncc::bindings {
 // throw, nor own a Python object. Inlined into a destructor, this would lose its handler.
 template <class Call>
 [[gnu::noinline]] auto exit_safely(Call call) {
+#ifdef _WIN32
+  return call();
+#else
   decltype(call()) result;
   pthread_cleanup_push(sleep_for_ever, nullptr);
   result = call();
   pthread_cleanup_pop(0);
   return result;
+#endif
 }
 
 // Releases the GIL for as long as it lives, and gives the work a runtime. A few times a second that
@@ -40,6 +48,7 @@ class WithoutGil {
 
   Runtime runtime_;
   PyThreadState* thread_;
+  const bool began_before_exit_ = Py_IsInitialized();
 };
 
 // Returns work(runtime), which must not touch Python.

@@ -26,6 +26,9 @@ Lapack load_lapack() {
 }  // namespace
 }  // namespace klncc::bindings
 
+// By this symbol threadpoolctl tells the module from others that are called _core.
+extern "C" PYBIND11_EXPORT void klncc_core() {}
+
 PYBIND11_MODULE(_core, module) {
   using namespace klncc::bindings;
   module.doc() = "The compiled core of klncc. It is private: use the klncc package.";

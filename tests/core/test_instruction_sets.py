@@ -1,13 +1,21 @@
-"""Every instruction set that the processor has gives the same fits."""
+"""klncc uses the widest instruction set that the processor has, and all give the same fits."""
 
 import json
 import os
 import subprocess
 import sys
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pytest
 
+# Narrowest first, each with what it needs, by NumPy's names.
+NEEDS = {
+    "baseline": [],
+    "avx2": ["AVX2", "FMA3"],
+    "avx512": ["AVX2", "FMA3", "AVX512F", "AVX512DQ", "AVX512VL"],
+}
 SCRIPT = """
 import json, numpy as np, klncc
 from klncc.datasets import simulate_cohort, simulate_matched
@@ -24,13 +32,25 @@ print(json.dumps([klncc._core.instruction_set, values]))
 """
 
 
+def supported():
+    """NumPy asks the processor by its own code."""
+    core = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
+    has = import_module(f"{core}._multiarray_umath").__cpu_features__
+    return [name for name, needs in NEEDS.items() if all(has.get(need) for need in needs)]
+
+
+@cache
 def run(cap):
     environment = os.environ | {"KLNCC_SIMD": cap}
     return json.loads(subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment))
 
 
+def test_the_widest_instruction_set_is_used():
+    assert run("")[0] == supported()[-1]
+
+
 @pytest.mark.parametrize("cap", ["baseline", "avx2"])
 def test_a_narrower_instruction_set_agrees_with_the_widest(cap):
     (name, values), (_, widest) = run(cap), run("")
-    assert name in {cap, "baseline"}
+    assert name == (cap if cap in supported() else "baseline")
     np.testing.assert_allclose(values, widest, atol=1e-9)

@@ -1,13 +1,31 @@
 #include "klncc/base/buffer.hpp"
 
-#include <sys/mman.h>
-
 #include <new>
+
+#ifdef _WIN32
+#include <malloc.h>
+#else
+#include <sys/mman.h>
+#endif
 
 namespace klncc {
 
+constexpr std::size_t kCacheLine = 64;
+
+#ifdef _WIN32
+
 void* allocate_aligned(std::size_t bytes) {
-  constexpr std::size_t kCacheLine = 64, kHugePage = 2 << 20;
+  void* memory = _aligned_malloc(bytes, kCacheLine);
+  if (!memory) throw std::bad_alloc();
+  return memory;
+}
+
+void free_aligned(void* memory) { _aligned_free(memory); }
+
+#else
+
+void* allocate_aligned(std::size_t bytes) {
+  constexpr std::size_t kHugePage = 2 << 20;
   const bool large = bytes >= kHugePage;
   void* memory = nullptr;
   if (posix_memalign(&memory, large ? kHugePage : kCacheLine, bytes) != 0) throw std::bad_alloc();
@@ -17,5 +35,9 @@ void* allocate_aligned(std::size_t bytes) {
 #endif
   return memory;
 }
+
+void free_aligned(void* memory) { std::free(memory); }
+
+#endif
 
 }  // namespace klncc

@@ -36,6 +36,7 @@ constexpr Index round_up(Index value, Index multiple) {
 constexpr Index padded_stride(Index count) { return (round_up(count, 16) / 16 | 1) * 16; }
 
 void* allocate_aligned(std::size_t bytes);
+void free_aligned(void* memory);
 
 template <class T>
 struct AlignedAllocator {
@@ -46,7 +47,7 @@ struct AlignedAllocator {
   AlignedAllocator(const AlignedAllocator<Other>&) {}
 
   T* allocate(std::size_t count) { return static_cast<T*>(allocate_aligned(count * sizeof(T))); }
-  void deallocate(T* memory, std::size_t) { std::free(memory); }
+  void deallocate(T* memory, std::size_t) { free_aligned(memory); }
   bool operator==(const AlignedAllocator&) const { return true; }
   bool operator!=(const AlignedAllocator&) const { return false; }
 };
@@ -74,7 +75,7 @@ class Buffer {
 
  private:
   struct Free {
-    void operator()(T* memory) const { std::free(memory); }
+    void operator()(T* memory) const { free_aligned(memory); }
   };
   std::unique_ptr<T, Free> data_;
   Index capacity_ = 0;

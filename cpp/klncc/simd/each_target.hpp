@@ -10,7 +10,11 @@ namespace {
 
 namespace baseline {
 constexpr int kVectorBytes = 16;
+#ifdef __aarch64__
+[[maybe_unused]] constexpr int kRegisters = 32;  // NEON
+#else
 [[maybe_unused]] constexpr int kRegisters = 16;
+#endif
 #include "klncc/simd/pack.inl"
 #include "klncc/simd/transpose.inl"
 #include KLNCC_KERNELS
