@@ -1,6 +1,7 @@
 """Threads change no result, and Ctrl-C is answered at once."""
 
 import _thread
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
@@ -41,6 +43,30 @@ def test_a_large_fit_is_the_same_on_one_thread_and_on_three():
             fit = matched(12_000, columns=70).fit()
             fits.append(np.r_[fit.coef, fit.se])
     np.testing.assert_allclose(*fits, rtol=1e-12, atol=1e-14)
+
+
+# With no name to look for, threadpoolctl is as blind to the BLAS as it is to Apple's Accelerate.
+UNSEEN_BLAS = """
+import threadpoolctl
+for controller in threadpoolctl._ALL_CONTROLLERS:
+    controller.filename_prefixes = ()
+
+from klncc._design.threads import thread_count
+from klncc._fitting.parallel import Runner
+
+assert [pool["user_api"] for pool in threadpoolctl.threadpool_info()] == ["klncc"]
+with threadpoolctl.threadpool_limits(5):
+    limited = thread_count(10**6)
+in_tasks = Runner(2, "Counting").map(thread_count, [(10**6,)] * 4)
+print(limited, max(in_tasks), thread_count(10**6))
+"""
+
+
+@pytest.mark.parametrize(("variable", "threads"), [("", min(joblib.cpu_count(), 8)), ("3", 3)])
+def test_without_a_visible_blas_the_cores_are_used_and_can_be_limited(variable, threads):
+    environment = os.environ | {"OMP_NUM_THREADS": variable}
+    printed = subprocess.check_output([sys.executable, "-c", UNSEEN_BLAS], env=environment)
+    assert [int(count) for count in printed.split()] == [5, 1, threads]
 
 
 def test_other_threads_run_during_a_fit():
