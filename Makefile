@@ -3,13 +3,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 KLNCC_WERROR ?= OFF
+TARGETS ?= linux-x86_64 linux-aarch64 windows macos
 
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 CPP_FILES = $(shell find cpp -name '*.cpp' -o -name '*.hpp' -o -name '*.inl')
 
 .PHONY: help install example test sanitize lint format docs figures benchmark benchmark-peers \
-    clean FORCE
+    wheels test-platforms clean FORCE
 
 help:
 	@echo 'make example          borrow for a nested case-control study of Wilms tumour'
@@ -20,6 +21,8 @@ help:
 	@echo 'make figures          draw the figures of docs/plots.md again'
 	@echo 'make benchmark-peers  install the tools that klncc is timed against'
 	@echo 'make benchmark        time klncc beside them (ARGS=--help lists the options)'
+	@echo 'make wheels           build wheels for Linux, Windows and macOS in dist/ (needs micromamba)'
+	@echo 'make test-platforms   test the Windows wheel under wine, and the ARM one under qemu'
 	@echo 'make clean            remove the environment and everything built'
 
 install: $(VENV)/klncc.stamp
@@ -58,6 +61,13 @@ benchmark: install
 benchmark-peers:
 	PYTHON="$(PYTHON)" scripts/install_peers.sh
 
+wheels:
+	for target in $(TARGETS); do scripts/platforms/build_wheel.sh $$target || exit; done
+
+test-platforms: TARGETS = linux-x86_64 linux-aarch64 windows
+test-platforms: wheels
+	scripts/platforms/test_wheels.sh $(ARGS)
+
 clean:
 	rm -rf .venv build
 
@@ -72,7 +82,7 @@ $(VENV)/%.group: pyproject.toml $(VENV)/pip.stamp
 
 # Checksums notice a deleted file or a changed option, which modification times would not.
 $(VENV)/sources.txt: FORCE $(VENV)/pip.stamp
-	@{ echo $(KLNCC_WERROR); find CMakeLists.txt pyproject.toml cpp python -type f \
+	@{ echo $(KLNCC_WERROR); find CMakeLists.txt pyproject.toml cmake cpp python -type f \
 	    ! -name '*.pyc' ! -name '*.so' -exec cksum {} + | sort; } > $@.new
 	@cmp -s $@.new $@ || cp $@.new $@
 

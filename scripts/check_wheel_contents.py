@@ -10,7 +10,7 @@ LICENCES = {"LICENSE", "NOTICE.md", "GPL-2.txt", "LGPL-2.txt"}
 with ZipFile(sys.argv[1]) as wheel:
     held = {Path(name) for name in wheel.namelist() if not name.endswith("/")}
 metadata = {path for path in held if path.parts[0].endswith(".dist-info")}
-modules = {path for path in held if path.match("klncc/_core.*.so")}
+modules = {path for path in held if path.match("klncc/_core.*.*")}
 wanted = {
     path.relative_to(SOURCE)
     for path in SOURCE.rglob("*")
