@@ -3,9 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import klncc
+from klncc._design.overlap import share_people
 from klncc.datasets import simulate_matched
 
 VERBS = {
@@ -49,7 +51,7 @@ def test_the_same_rows_are_recognised_in_any_wrapping():
 def test_another_study_with_the_same_layout_may_lend():
     case, sets = np.tile([1, 0], 50), np.repeat(np.arange(50), 2)
     first, second = np.random.default_rng(0).normal(size=(2, 100, 2))
-    second[:, 0] = first[:, 0]
+    second[:, 0] = first[:, 0] = np.arange(100) % 5
     target, lender = (klncc.ConditionalLogit(x, case, sets) for x in (first, second))
     assert target.fit_cv(external=lender.fit(), sources=[lender], repeats=1).best.converged
 
@@ -72,6 +74,16 @@ def nested(cohort, terms="age + stage", columns=None):
     return klncc.ConditionalLogit.from_formula(f"case ~ {terms} + strata(set)", sample)
 
 
+def split(cohort, terms, width=60):
+    rows = cohort.loc[cohort.index.repeat(np.ceil(cohort.edrel / width).astype(int))]
+    start = rows.groupby(level=0).cumcount() * width
+    stop = np.minimum(start + width, rows.edrel)
+    rows = rows.assign(start=start, stop=stop, rel=rows.rel * (stop == rows.edrel))
+    rows = rows.assign(now=rows.age + start / 30.4).reset_index(drop=True)
+    return klncc.CoxModel.from_formula(f"Surv(start, stop, rel) ~ {terms}", rows)
+
+
+SOME = WILMS.sample(500, random_state=0).reset_index(drop=True)
 RICH = WILMS.assign(z=np.random.default_rng(0).normal(size=len(WILMS)))
 SHARING = {
     "sorted": lambda: (cox(WILMS.sort_values("age")), cox(WILMS)),
@@ -83,6 +95,12 @@ SHARING = {
     "another endpoint": lambda: (cox(RICH.assign(edrel=RICH.seqno), "z"), cox(RICH, "z")),
     "a nested sample": lambda: (nested(WILMS, "histol"), cox(WILMS, "histol")),
     "a sample's covariates": lambda: (nested(RICH, "z", ["z"]), cox(RICH, "z")),
+    "codes as text": lambda: (cox(SOME.assign(stage=SOME.stage.map("s{}".format))), cox(WILMS)),
+    "codes from 0": lambda: (cox(SOME.assign(stage=SOME.stage - 1)), cox(WILMS)),
+    "centred": lambda: (arrays(SOME.assign(age=SOME.age - SOME.age.mean())), cox(WILMS)),
+    "rounded": lambda: (nested(RICH.round(3), "z + age"), cox(RICH, "z + age")),
+    "an empty column": lambda: (cox(SOME.assign(age=np.nan), "stage"), cox(WILMS)),
+    "split follow-up": lambda: (split(SOME, "age + stage"), cox(WILMS)),
     "the sample's cohort": lambda: (cox(RICH, "z"), nested(RICH, "z")),
 }
 
@@ -90,8 +108,10 @@ SHARING = {
 @pytest.mark.parametrize("case", SHARING)
 def test_shared_people_are_recognised(case):
     target, lender = SHARING[case]()
-    with pytest.raises(klncc.DataError, match="shares its people"):
-        target.check_external(lender.fit())
+    assert share_people(target, lender)
+    if case not in ("codes as text", "an empty column"):  # their coefficients cannot be lent
+        with pytest.raises(klncc.DataError, match="shares its people"):
+            target.check_external(lender.fit())
 
 
 def test_discrete_matched_sets_are_recognised_in_part_and_in_another_order():
@@ -112,3 +132,32 @@ def test_other_people_raise_no_alarm_on_discrete_data(terms, years):
         ours, theirs = (cohort[rows].reset_index(drop=True) for rows in (~lent, lent))
         for target in (cox(ours, terms), nested(ours, terms)):
             assert target.check_external(cox(theirs, terms).fit()).slope_se > 0
+
+
+def counted(cohort):
+    cells = cohort.assign(edrel=cohort.edrel // 2000, age=cohort.age // 60)
+    table = cells.groupby(["edrel", "rel", "age", "stage"]).size().reset_index(name="n")
+    return klncc.CoxModel.from_formula("Surv(edrel, rel) ~ age + stage", table, weights="n")
+
+
+OTHERS = {
+    "ranks": lambda d: cox(d.assign(z=d.z.rank()), "z + histol"),
+    "ranks with gaps": lambda d: cox(d.assign(z=d.z.rank(), w=d.z**2)[100:], "z + w + histol"),
+    "current age": lambda d: split(d[:150], "now + stage"),
+    "tables of counts": counted,
+}
+
+
+@pytest.mark.parametrize("case", OTHERS)
+def test_values_that_any_two_studies_share_raise_no_alarm(case):
+    for seed in range(5):
+        rows = RICH.sample(frac=1, random_state=seed)
+        target, lender = (OTHERS[case](rows[k::2].reset_index(drop=True)) for k in (0, 1))
+        assert target.check_external(lender.fit()).slope_se > 0
+
+
+@pytest.mark.parametrize("unused", [lambda n: [[1]] * n, lambda n: pd.Categorical([None] * n)])
+def test_a_column_that_the_target_does_not_use_may_be_unreadable(unused):
+    ours, theirs = WILMS[::2], WILMS[1::2]
+    target = cox(ours.assign(stage=unused(len(ours))), "age")
+    assert not share_people(target, cox(theirs))

@@ -6,23 +6,29 @@ more so when the data are discrete, so each test below allows for what chance ca
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
-from klncc._data.column import Array, Codes, Column
+from klncc._data.column import Array, Codes, Column, Floats
 from klncc._data.labels import level_text
 from klncc._data.names import fold
 from klncc._data.sampled import recorded_columns
 from klncc._design.cohort import CohortDesign
+from klncc._design.design import Design
 from klncc._design.study import Observed
 from klncc._storage import stored
+from klncc.errors import DataError
 
 _MOST_VARIABLES = 32
 _EVIDENCE = np.log(1e6)  # the likelihood ratio against chance that counts as proof
+_MOSTLY = 0.9  # with this share of its values in common, a variable is coded alike in both
+_BEYOND_SHUFFLED = 1.5  # a margin for the noise of one shuffle
 _LEAST_CHANGES = 20  # two tables that are both sorted can agree along a few long runs
 
 
@@ -49,26 +55,74 @@ def share_people(first: Observed, second: Observed) -> bool:
     pair = (first, second)
     used = [fold(name) for study in pair for name in study._study.coding.inputs]
     follow_up = [fold(name) for study in pair for name in study._provenance.follow_up]
-    covariates = _hashes(pair, [name for name in used if name not in follow_up])
-    if not covariates:
-        return False
-    outcome = _hashes(pair, follow_up) or list(_outcomes(pair))
-    without, complete = _patterns(covariates), _patterns(covariates + outcome)
-    rows = first._study.rows
-    if _agree_row_by_row(pair, complete[:rows], complete[rows:], without[:rows]):
-        return True
-    # The outcome sharpens the test, but the same people can come with another endpoint.
-    return any(_evidence(codes[:rows], codes[rows:]) > _EVIDENCE for codes in (complete, without))
+    covariates = _compared(_shared(pair, [name for name in used if name not in follow_up]))
+    outcome = _compared(chain(_shared(pair, follow_up), _outcomes(pair)))
+    people = _people(pair)
+    # One variable that a study has recoded, centred or rounded would make every pattern differ.
+    tried = set()
+    for least in (0, _MOSTLY):
+        x, y = ([v.codes for v in part if v.in_common > least] for part in (covariates, outcome))
+        if (len(x), len(y)) in tried:
+            continue
+        tried.add((len(x), len(y)))
+        if x and _agree_row_by_row(pair, _patterns(x + y), _patterns(x)):
+            return True
+        # The outcome sharpens the test, but the same people can come with another endpoint.
+        picked = len(x) < len(covariates)
+        if any(_is_proof(part, people, picked) for part in ([x + y, x] if x else [])):
+            return True
+        if y and _is_proof(y, people, picked=False):
+            return True
+    return False
 
 
-def _hashes(pair: Sequence[Observed], names: Sequence[str]) -> list[Array]:
-    """For each variable that both have, its hashed values in one and then in the other."""
+def _is_proof(variables: Sequence[Codes], people: Sequence[Floats], picked: bool) -> bool:
+    """Variables that were picked for the values they share must also share how they combine."""
+    found = _evidence(_patterns(variables), people)
+    if picked and found > _EVIDENCE:
+        rng, rows = np.random.default_rng(0), [len(people[0])]
+        apart = [np.concatenate([*map(rng.permutation, np.split(v, rows))]) for v in variables]
+        found -= _BEYOND_SHUFFLED * _evidence(_patterns(apart), people)
+    return bool(found > _EVIDENCE)
+
+
+class _Compared(NamedTuple):
+    codes: Codes  # of a variable's values, in one study and then in the other
+    in_common: float  # the larger share of a study's rows whose value the other study has too
+
+
+def _compared(variables: Iterable[Sequence[Column]]) -> list[_Compared]:
+    found: list[_Compared] = []
+    measured = (columns for columns in variables if not all(map(_is_laid_out, columns)))
+    for ours, theirs in islice(measured, _MOST_VARIABLES):
+        codes, values = pd.factorize(np.concatenate([_hash(ours), _hash(theirs)]))
+        if any(np.array_equal(codes, other.codes) for other in found):
+            continue
+        a, b = (np.bincount(c, minlength=len(values)) for c in np.split(codes, [len(ours.values)]))
+        found.append(_Compared(codes, max(a[b > 0].sum() / a.sum(), b[a > 0].sum() / b.sum())))
+    return found
+
+
+def _is_laid_out(column: Column) -> bool:
+    """Ranks, normal scores and balanced designs are the same in any study of that size.
+
+    Unlike measurements, their values are symmetric, exactly so but for a few ties and gaps.
+    """
+    values = np.sort(column.values).astype(float)
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = values + values[::-1]
+        mirrored = abs(sums - sums[len(sums) // 2]) <= 1e-6 * (values[-1] - values[0])
+    distinct = np.count_nonzero(values[1:] > values[:-1]) > len(values) / 2
+    return bool(mirrored.mean() > 0.5 if distinct else mirrored.all())
+
+
+def _shared(pair: Sequence[Observed], names: Sequence[str]) -> Iterator[list[Column]]:
+    """The variables that both have. One of the two may not use it, and so may not read it."""
     places = [_variables(study) for study in pair]
-    shared = [name for name in dict.fromkeys(names) if all(name in own for own in places)]
-    return [
-        np.concatenate([_hash(_read(s, own[name])) for s, own in zip(pair, places, strict=True)])
-        for name in shared[:_MOST_VARIABLES]
-    ]
+    for name in dict.fromkeys(names):
+        if all(name in own for own in places):
+            with suppress(DataError):
+                yield [_read(study, own[name]) for study, own in zip(pair, places, strict=True)]
 
 
 def _variables(study: Observed) -> dict[str, str | int]:
@@ -87,30 +141,55 @@ def _read(study: Observed, place: str | int) -> Column:
 def _hash(column: Column) -> Array:
     values, levels = column.values, column.levels
     if levels is not None and not all(isinstance(level, int | float) for level in levels):
-        return pd.util.hash_array(np.array([*map(level_text, levels)], dtype=object))[values]
+        return pd.util.hash_array(np.array([*map(level_text, levels), ""], dtype=object))[values]
+    if levels is not None:
+        values = np.array([*levels, np.nan])[values]
     # In single precision, a value is still itself after a trip through a text file.
     with np.errstate(over="ignore"):
-        numbers = (values if levels is None else np.array(levels)[values]).astype(np.float32)
-    return pd.util.hash_array(numbers + np.float32(0))
+        return pd.util.hash_array(values.astype(np.float32) + np.float32(0))
 
 
-def _outcomes(pair: Sequence[Observed]) -> Iterator[Array]:
+def _outcomes(pair: Sequence[Observed]) -> Iterator[list[Column]]:
     first, second = (study._study.design for study in pair)
     if type(first) is type(second):
-        yield _hash(Column(np.r_[first.event, second.event]))
+        yield [Column(first.event), Column(second.event)]
     if isinstance(first, CohortDesign) and isinstance(second, CohortDesign):
-        yield _hash(Column(np.r_[first.time, second.time]))
+        yield [Column(first.time), Column(second.time)]
 
 
-def _patterns(hashes: Sequence[Array]) -> Codes:
-    combined = hashes[0]
-    for values in hashes[1:]:
-        combined = pd.util.hash_array(combined) + values
-    return np.asarray(pd.factorize(combined)[0])
+def _people(pair: Sequence[Observed]) -> list[Floats]:
+    """How many people each row counts for: its frequency, or none if a later row may continue it.
+
+    One person's (start, stop] rows would otherwise repeat one coincidence many times over.
+    """
+    designs = [study._study.design for study in pair]
+    starts = [d.entry for d in designs if isinstance(d, CohortDesign) and d.entry is not None]
+    counts = [_frequencies(design) for design in designs]
+    for k, design in enumerate(designs):
+        if starts and isinstance(design, CohortDesign):
+            counts[k] = counts[k] * (design.event | ~np.isin(design.time, np.concatenate(starts)))
+    return counts
 
 
-def _agree_row_by_row(pair: Sequence[Observed], a: Codes, b: Codes, covariates: Codes) -> bool:
+def _frequencies(design: Design) -> Floats:
+    weights = design.row_weights
+    return np.ones(len(weights)) if (weights % 1).any() else weights
+
+
+def _patterns(variables: Sequence[Codes]) -> Codes:
+    combined = variables[0]
+    for codes in variables[1:]:
+        combined = pd.factorize(combined * (codes.max() + 1) + codes)[0]
+    return combined
+
+
+def _agree_row_by_row(pair: Sequence[Observed], codes: Codes, covariates: Codes) -> bool:
     """Link rows by their index labels, or a sample's rows to their places in the cohort."""
+    if all(study._study.design.weights is not None for study in pair):
+        # Two tables of counts can list the same cells.
+        counts = np.concatenate([_frequencies(study._study.design) for study in pair])
+        codes = _patterns([codes, pd.factorize(counts)[0]])
+    a, b = np.split(codes, [pair[0]._study.rows])
     for ours, theirs in zip(_row_keys(pair[0]), _row_keys(pair[1]), strict=True):
         ours_once, theirs_once = ~ours.duplicated(), ~theirs.duplicated()
         link = theirs[theirs_once].get_indexer(ours[ours_once])
@@ -129,18 +208,20 @@ def _row_keys(study: Observed) -> tuple[pd.Index[Any], pd.Index[Any]]:
     return study._provenance.index, places
 
 
-def _evidence(first: Codes, second: Codes) -> float:
+def _evidence(codes: Codes, people: Sequence[Floats]) -> float:
     """The log-likelihood ratio of shared people against chance, by the most telling of four tests.
 
     In independent studies a pattern's two counts are independent Poisson variables, with whatever
     means. Cauchy and Schwarz then bound how many patterns can have the middle one of three counts.
     """
-    size = max(first.max(), second.max()) + 1
-    a, b = np.bincount(first, minlength=size), np.bincount(second, minlength=size)
+    parts = zip(np.split(codes, [len(people[0])]), people, strict=True)
+    a, b = (np.bincount(part, count, codes.max() + 1).astype(np.int64) for part, count in parts)
     # Any overlap in rich data: patterns seen twice are seen once in each study.
     found = [_excess(np.bincount(a[a + b == 2], minlength=3), 4)]
     # A subset: its patterns are often seen just once in the other study, and yet always seen.
-    found += [_excess(np.bincount(y[x > 0], minlength=3)[:3], 2) for x, y in ((a, b), (b, a))]
+    found += [
+        _excess(np.bincount(y[(x > 0) & (y < 3)], minlength=3), 2) for x, y in ((a, b), (b, a))
+    ]
     if np.array_equal(a, b):  # The same rows in another order. Equal sizes explain two counts.
         found.append(np.sort(a * np.log(4) - gammaln(2 * a + 1) + 2 * gammaln(a + 1))[:-2].sum())
     return float(max(found))
