@@ -4,6 +4,7 @@ import io
 import pickle
 
 import joblib
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -127,3 +128,23 @@ def test_a_saved_file_holds_no_identifiers(tmp_path):
     assert not list(tmp_path.iterdir())
     few_rare = LATER.assign(site=[f"site {k if k < 3 else 3 + k % 8}" for k in range(len(LATER))])
     cox(few_rare, "site").fit(lam=0.01).save(tmp_path / "fit.json")
+
+
+def test_a_result_holds_none_of_the_tables_attrs():
+    table = LATER.copy()
+    table.attrs["names"] = "Patient"
+    assert b"Patient" not in pickle.dumps(cox(table).fit())
+
+
+def test_identifiers_are_judged_by_people_and_not_by_rows_or_hospitals(tmp_path):
+    rows = LATER[:60].assign(person=[f"Patient {k}" for k in range(60)])
+    split = pd.concat([rows.assign(start=k, stop=k + 1, rel=rows.rel * (k == 5)) for k in range(6)])
+    fit = klncc.CoxModel.from_formula("Surv(start, stop, rel) ~ person", split).fit(lam=0.1)
+    with pytest.raises(klncc.DataError, match="would identify them"):
+        fit.save(tmp_path / "fit.json")
+    hospital = np.arange(len(LATER)) % 30
+    fit = cox(
+        LATER.assign(hospital=hospital, region=hospital % 10), "C(region) + cluster(hospital)"
+    ).fit()
+    fit.save(tmp_path / "fit.json")
+    pd.testing.assert_series_equal(klncc.load(tmp_path / "fit.json").coef, fit.coef)

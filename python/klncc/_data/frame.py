@@ -64,7 +64,10 @@ class Frame:
 
     def only(self, names: Iterable[str]) -> Frame:
         keys = [self._keys[j] for j in sorted({*map(self.position, names)})]
-        return Frame({key: self._native[key] for key in keys}, keys, self.rows)
+        columns = {key: self._native[key] for key in keys}
+        # A Series carries its table's attrs, which can hold anything.
+        bare = {key: pd.Series(v.array) for key, v in columns.items() if isinstance(v, pd.Series)}
+        return Frame(columns | bare, keys, self.rows)
 
     def _state(self) -> dict[str, Any]:
         return {"native": self._native, "keys": self._keys, "rows": self.rows}

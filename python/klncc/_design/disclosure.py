@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from klncc._data.column import listing
+from klncc._data.column import Array, Codes, listing
+from klncc._design.cohort import CohortDesign
+from klncc._design.design import Design
 from klncc._design.study import Observed
 
-SMALL = 5  # sets, clusters or people; the usual threshold for a cell of a published table
+SMALL = 5  # sets or people; the usual threshold for a cell of a published table
 
 
 def identifiers(model: Observed) -> str | None:
     """The objection to a factor in which most levels, and several, have only a few units."""
-    frame, units = model._provenance.frame, model._study.design.units
+    frame, design = model._provenance.frame, model._study.design
     for variable in model._study.coding.variables:
         if frame is None or len(variable.levels) <= SMALL:
             continue
-        count = int(units.max()) + 1
-        pairs = np.unique(variable.encode(frame).values * count + units)
-        sizes = np.bincount(pairs // count)
+        level = variable.encode(frame).values
+        sizes = _people(level, design)
+        if design.cluster is not None:  # a cluster may be one person, or a whole hospital
+            sizes[_distinct(level, design.cluster) == 1] = 1
         rare = np.flatnonzero((sizes > 0) & (sizes < SMALL))
         if len(rare) > max(SMALL, np.count_nonzero(sizes) / 2):
             example = listing([variable.levels[rare[0]]])
@@ -29,3 +32,18 @@ def identifiers(model: Observed) -> str | None:
                 "pickle it."
             )
     return None
+
+
+def _people(level: Codes, design: Design) -> Array:
+    """The fewest people or sets that each level can have: a row may continue an earlier one."""
+    if not isinstance(design, CohortDesign) or design.entry is None:
+        return _distinct(level, design.smallest_units())
+    times, when = np.unique(np.r_[design.entry, design.time], return_inverse=True)
+    keys, key = np.unique(np.tile(level, 2) * len(times) + when, return_inverse=True)
+    arrivals = np.bincount(key, np.repeat([1, -1], len(level)))
+    return np.bincount(keys // len(times), np.maximum(arrivals, 0))
+
+
+def _distinct(level: Codes, units: Codes) -> Array:
+    count = int(units.max()) + 1
+    return np.bincount(np.unique(level * count + units) // count)
