@@ -155,6 +155,35 @@ def test_new_rows_find_their_stratum_from_the_matching_columns(match, tmp_path):
     assert expected.notna().all(axis=None)
 
 
+@pytest.mark.parametrize("unit", [1, 365])
+def test_lost_strata_of_equal_size_are_found_from_the_matching_column(unit):
+    cohort = WILMS.assign(arm=np.arange(len(WILMS)) % 2, edrel=np.ceil(WILMS.edrel / unit))
+    sample = drawn(cohort, match="arm").drop(columns="risk_stratum")
+    sample["set"] = np.random.default_rng(0).permutation(len(sample))[sample["set"]]
+    with pytest.raises(klncc.DataError, match="not drawn from one population"):
+        matched(sample, "histol").fit().predict_risk(WILMS, 1000)
+    assert matched(sample.assign(risk_stratum=1), "histol").fit().baseline_hazard().size
+
+
+@pytest.mark.parametrize("entry", [0, 300 * (WILMS.seqno % 20), 9000 * (WILMS.seqno % 60)])
+def test_one_population_is_not_taken_for_several(entry):
+    cohort = WILMS.assign(start=entry, edrel=WILMS.edrel + entry)
+    sample, rng = drawn(cohort, entry="start"), np.random.default_rng(0)
+    number = rng.permutation(len(sample))[sample["set"]]
+    sample = sample.assign(set_time=np.ceil(sample.set_time / 30) * 30)
+    untidy = sample.assign(set=number, batch=number % 3, weight=sample.at_risk / 4)
+    risks = [matched(s, "histol").fit().predict_risk(cohort[:3], 900) for s in (sample, untidy)]
+    close(risks[0], risks[1].to_numpy())
+
+
+def test_the_dot_takes_in_no_other_form_of_the_outcome():
+    sample = drawn(WILMS[["edrel", "rel", "age"]].assign(years=(WILMS.edrel / 365.25).round(2)))
+    assert list(matched(sample, ".").fit().coef.index) == ["age"]
+    for status in (sample.rel + 1, sample.rel.map({0: "well", 1: "relapsed"})):
+        with pytest.raises(klncc.DataError, match="Write - status"):
+            matched(sample.assign(status=status), ".")
+
+
 def test_risk_is_unknown_past_a_stratums_own_follow_up():
     cohort, short = WILMS.copy(), WILMS.study == 4
     cohort.loc[short & (cohort.edrel > 180), "rel"] = 0

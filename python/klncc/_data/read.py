@@ -141,6 +141,10 @@ def read_formula(
     if isinstance(set_time := extras.get("set_time"), str):
         for _, exit_time in islice(sampled.exit_times(frame, set_time, fields["event"]), 1):
             fields["extras"][sampled.EXIT_TIME] = exit_time.copy()
+    known = fields.get("extras", {})
+    if {"set_time", "at_risk"} <= known.keys() and sampled.RISK_STRATUM not in known:
+        found = sampled.looks_matched(frame, fields["group"], known["set_time"], known["at_risk"])
+        known[sampled.LOOKS_MATCHED] = np.full(frame.rows.n_kept, found)
     response = () if matched else (*variables["time"], *variables["event"])
     follow_up = tuple(name for variable in response for name in variable.expression.names)
     return Table(x=x, coding=coding, lacking=lacking, frame=frame, follow_up=follow_up, **fields)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from klncc._data.column import Column, Floats, Mask, as_numbers, listing
+from klncc._data.column import Array, Codes, Column, Floats, Mask, as_numbers, listing
 from klncc._data.frame import Frame
 from klncc._data.labels import level_text
 from klncc._data.names import fold
@@ -19,9 +19,14 @@ from klncc.errors import DataError
 
 RISK_STRATUM = "risk_stratum"
 EXIT_TIME = "exit_time"
+LOOKS_MATCHED = "looks_matched"
 ADDED = ("set", "case", "set_time", "at_risk", "cohort_row", "case_fraction", "caliper")
 
 _TELLING = ("set_time", "at_risk", "cohort_row", "case_fraction")
+FEW_SETS = 10  # too few to show how at_risk moves
+_SEVERAL = 5
+_CHANCE = 1e-9  # small enough for a table of many thousand columns
+_SMOOTHER = 1.5  # in one population, no sorting into strata makes at_risk this much smoother
 _MATCHED_ON = re.compile(r"""([^=]+)=(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,]*)(?:, |$)""")
 
 
@@ -48,12 +53,15 @@ def not_covariates(frame: Frame, case: Mask, written: Iterable[str]) -> list[str
         return []
     times = [name for name, _ in exit_times(frame, recorded.get("set_time"), case)]
     known = {*map(frame.find, (*recorded.values(), *times, *written))}
-    others = (name for j, name in enumerate(frame.names) if j not in known)
-    events = [name for name, x in _numeric(frame, others) if _could_be_event(x, case)]
-    if len(events) > bool(times):
+    others = [name for j, name in enumerate(frame.names) if j not in known]
+    for _, exit_time in _numeric(frame, times[:1]):
+        times += [name for name, x in _numeric(frame, others) if _in_other_units(x, exit_time)]
+    events = [name for name, column in _readable(frame, others) if _could_be_event(column, case)]
+    indicators = [name for name, x in _numeric(frame, events) if np.isin(x, (0, 1)).all()]
+    if len(events) > bool(times) or events != indicators:
         raise DataError(
-            f"Every case of this sample has a 1 in {listing(events)}, so the dot may take in the "
-            f"cohort's outcome. Write - {events[0]} to leave a column out, or + to keep it."
+            f"The cases of this sample are all alike in {listing(events)}, so the dot may take in "
+            f"the cohort's outcome. Write - {events[-1]} to leave a column out, or + to keep it."
         )
     return [*recorded.values(), *times, *events]
 
@@ -70,6 +78,42 @@ def exit_times(frame: Frame, set_time: str | None, case: Mask) -> Iterator[tuple
                 and not (x < when - slack).any()
             ):
                 yield name, x
+
+
+def looks_matched(frame: Frame, sets: Codes, time: Floats, at_risk: Floats) -> bool:
+    """Whether some column is the same throughout each set, and explains how at_risk moves."""
+    first = np.unique(sets, return_index=True)[1]
+    time, at_risk = time[first], at_risk[first]
+    return len(first) > FEW_SETS and any(
+        np.array_equal(values[first][sets], values) and _explains(values[first], time, at_risk)
+        for _, (values, *_) in _readable(frame, frame.names)
+    )
+
+
+def _explains(level: Array, time: Floats, at_risk: Floats) -> bool:
+    by_time, by_level = np.lexsort((-at_risk, time)), np.lexsort((-at_risk, time, level))
+    moves, tied = np.diff(at_risk[by_time]), np.diff(time[by_time]) == 0
+    within = level[by_level][1:] == level[by_level][:-1]
+    own_moves, own_tied = np.diff(at_risk[by_level])[within], np.diff(time[by_level])[within] == 0
+    switches = np.count_nonzero(level[by_time][1:] != level[by_time][:-1])
+    # Strata run side by side, unlike sets' labels, periods, or weights made from at_risk.
+    if switches <= 2 * np.count_nonzero(~within) or not own_moves.any():
+        return False
+    # One population has one number at risk at a time, which rises only if people enter.
+    differ = np.count_nonzero(moves[tied]) >= _SEVERAL and not own_moves[own_tied].any()
+    rises = np.count_nonzero(moves > 0) > max(_SEVERAL, len(moves) / 5) and own_moves.max() <= 0
+    return bool(differ and own_tied.any()) or bool(rises) or in_strata(by_level, time, at_risk)
+
+
+def in_strata(order: Array, time: Floats, at_risk: Floats) -> bool:
+    """Whether the sets, in this order, run through time a few times, each run smoothly."""
+    restarts = np.count_nonzero(np.diff(time[order]) < 0)
+    as_one, as_runs = (
+        abs(np.diff(at_risk[k])).sum() for k in (np.lexsort((-at_risk, time)), order)
+    )
+    return bool(
+        len(time) > max(FEW_SETS, 4 * int(restarts)) and restarts and as_one > _SMOOTHER * as_runs
+    )
 
 
 def matching_columns(frame: Frame, risk_stratum: str, labels: Sequence[Any]) -> list[str]:
@@ -101,8 +145,21 @@ def _numeric(frame: Frame, names: Iterable[str]) -> Iterator[tuple[str, Floats]]
     return ((n, as_numbers(c, n)) for n, c in _readable(frame, names) if c.levels is None)
 
 
-def _could_be_event(values: Floats, case: Mask) -> bool:
-    return bool((values[case] == 1).all() and np.isin(values, (0, 1)).all() and not values.all())
+def _could_be_event(column: Column, case: Mask) -> bool:
+    """An indicator of all the cases, or a status that they all share against the odds."""
+    values = column.values
+    alike = values == values[case.argmax()]
+    if not alike[case].all() or alike.all():
+        return False
+    indicator = column.levels is None and np.array_equal(values, alike)
+    return bool(indicator or alike.mean() ** np.count_nonzero(case) < _CHANCE)
+
+
+def _in_other_units(values: Floats, time: Floats) -> bool:
+    """Whether the values are proportional to the times, but for rounding."""
+    with np.errstate(all="ignore"):
+        scaled = values * (time.sum() / values.sum())
+        return bool((abs(scaled - time) < 0.01 * np.ptp(time)).all())
 
 
 def _same(first: Column, second: Column) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from klncc._data import LostCases
 from klncc._data.column import Array, Codes, Floats
-from klncc._data.sampled import EXIT_TIME, RISK_STRATUM
+from klncc._data.sampled import EXIT_TIME, FEW_SETS, LOOKS_MATCHED, RISK_STRATUM, in_strata
 from klncc._design.design import Design, Steps, sum_by
 from klncc._storage import stored
 from klncc.errors import DataError
@@ -56,8 +56,10 @@ class RiskSetSampling:
 
         follow_up = np.full((len(self.strata), 2), np.nan)
         order = np.argsort(stratum, kind="stable")
-        for sets in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
-            _refuse_mixed_populations(time[sets], at_risk[sets])
+        strata = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+        if len(strata) > 1 or RISK_STRATUM not in self.columns:  # one stratum is the caller's word
+            self._refuse_mixed_populations([(time[sets], at_risk[sets]) for sets in strata])
+        for sets in strata:
             follow_up[stratum[sets[0]]] = _likely_follow_up(time[sets], at_risk[sets])
         if EXIT_TIME in self.columns:
             follow_up[:, 1] = np.nan
@@ -82,6 +84,20 @@ class RiskSetSampling:
         caseless = weight * ((cases == 0) & ~np.isin(np.arange(len(cases)), lost.group))
         missing = np.bincount(where, weights, count) + np.bincount(stratum, caseless, count)
         return np.bincount(stratum, weight * cases, count), missing
+
+    def _refuse_mixed_populations(self, strata: Sequence[tuple[Floats, Floats]]) -> None:
+        """Catch a sample that has lost its column `risk_stratum` or `caliper`."""
+        sets = sum(len(time) for time, _ in strata)
+        jumpy = sum(_jumps(*each) for each in strata) > max(FEW_SETS, _MOST_JUMPS * sets)
+        # Samplers number the sets stratum by stratum.
+        numbered = sum(len(t) for t, n in strata if in_strata(np.arange(len(t)), t, n)) > sets / 2
+        if jumpy or numbered or np.any(self.columns.get(LOOKS_MATCHED, False)):
+            raise DataError(
+                "at_risk jumps up and down from one set's time to the next, so the sets were not "
+                "drawn from one population. If they were matched, pass the matching stratum as "
+                "risk_stratum=. If they were not, give every row the same risk_stratum. A sample "
+                "matched within a caliper gives no absolute risk."
+            )
 
     def _require_complete_record(self) -> None:
         if absent := [f"{name}=" for name in ("set_time", "at_risk") if name not in self.columns]:
@@ -111,17 +127,8 @@ def _likely_follow_up(time: Floats, at_risk: Floats) -> tuple[float, float]:
     return time[0] - before if late_entry else -np.inf, time[-1] + after
 
 
-def _refuse_mixed_populations(time: Floats, at_risk: Floats) -> None:
-    """Catch a sample that has lost its column `risk_stratum` or `caliper`."""
-    counts = at_risk[np.argsort(time, kind="stable")]
+def _jumps(time: Floats, at_risk: Floats) -> int:
+    counts = at_risk[np.lexsort((-at_risk, time))]
     moves = np.diff(counts)
     beyond = np.minimum(abs(moves[1:]), abs(moves[:-1])) * (moves[1:] * moves[:-1] < 0)
-    jumps = np.count_nonzero(beyond > _JUMP * np.sqrt(counts[1:-1]))
-    # Sets that are numbered stratum by stratum change more smoothly in that order than in time's.
-    smoother_as_numbered = abs(moves).sum() > 1.5 * abs(np.diff(at_risk)).sum()
-    if len(time) > _CASES_OF_GRACE and (jumps > _MOST_JUMPS * len(time) or smoother_as_numbered):
-        raise DataError(
-            "at_risk jumps up and down from one set's time to the next, so the sets were not drawn "
-            "from one population. If they were matched, pass the matching stratum as "
-            "risk_stratum=. A sample matched within a caliper gives no absolute risk."
-        )
+    return int(np.count_nonzero(beyond > _JUMP * np.sqrt(counts[1:-1])))
