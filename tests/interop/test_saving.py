@@ -17,6 +17,7 @@ GBSG = klncc.datasets.load_gbsg()
 FORMULA = "Surv(rfstime, status) ~ ns(age, 3) + C(grade) + log(nodes) + strata(meno)"
 PUBLISHED = External({"log(nodes)": 0.45})
 OTHERS = pd.DataFrame({name: np.roll(GBSG[name], 7 * k) for k, name in enumerate(GBSG)})
+OTHERS["rfstime"] += 0.5  # the very same follow-up times would show the same people
 VERSION_1 = Path(__file__).with_name("fit_version_1.json")
 
 
