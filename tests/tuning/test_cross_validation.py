@@ -29,9 +29,15 @@ def held_out_deviance(frame, build, fold, **options):
     return -2 * loglik / frame["event" if "time" in frame else "case"].sum()
 
 
+def other_people(frame):
+    noise = np.random.default_rng(0).normal(0, 0.3, (4, len(frame)))
+    moved = {f"x{j}": frame[f"x{j}"] + noise[j] for j in range(4)}
+    return frame.assign(**moved, **{k: frame[k] * 1.1 for k in ("entry", "time") if k in frame})
+
+
 def test_scores_equal_those_of_separate_fits_on_the_training_rows(design):
     frame, build, external = design
-    source = build(frame.iloc[: len(frame) // 2].assign(x0=lambda d: d.x0 * 2))
+    source = build(other_people(frame).iloc[: len(frame) // 2].assign(x0=lambda d: d.x0 * 2))
     options = {"external": external, "sources": [source], "tol": 1e-10}
     grid = {"eta": [0, 2], "tau": [0.3, 1], "lam": [0, 0.02], "alpha": [0.5]}
     cv = build(frame).fit_cv(**options, **grid, folds=3, repeats=1)
@@ -156,7 +162,7 @@ def test_several_external_models_are_tuned_without_the_product_grid():
 def test_parameter_transfer_groups_and_deviations_can_be_tuned(design, method):
     frame, build, external = design
     pull = klncc.External(coef=external.coef, cov=np.eye(3) / 50, method=method)
-    sources = klncc.Sources([build(frame.iloc[::-1].assign(x1=lambda d: -d.x1))], deviation=2)
+    sources = klncc.Sources([build(other_people(frame).assign(x1=lambda d: -d.x1))], deviation=2)
     options = {"external": pull, "sources": sources, "penalty_groups": [0, 0, 1, 1], "tol": 1e-9}
     cv = build(frame).fit_cv(
         **options, eta=[0.1, 1], tau=0.5, lam=[0.02, 0.005], folds=3, repeats=1
