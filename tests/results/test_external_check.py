@@ -52,3 +52,19 @@ def test_common_slips_are_named(coef, verdict):
     check = LARGE.check_external(klncc.External(coef))
     assert verdict in " ".join(str(check.summary()).split())
     assert (check.p_value < 1e-6) == (verdict != "No conflict")
+
+
+def wilms(terms):
+    return klncc.CoxModel.from_formula(f"Surv(edrel, rel) ~ {terms}", klncc.datasets.load_wilms())
+
+
+@pytest.mark.filterwarnings("ignore::klncc.DataWarning")
+def test_a_lender_with_none_of_the_columns_has_only_its_slope_checked():
+    check = wilms("age").check_external(klncc.External({"histol": 2.0}))
+    assert check.slope == pytest.approx(wilms("histol").fit().coef.iloc[0] / 2)
+
+
+def test_numbers_in_a_name_may_be_spelt_as_r_rewrites_them():
+    model = wilms("I(age/1e3) + I(stage^.5)")
+    lender = klncc.External({"I(age/1000)": 7.0, "I(stage^0.5)": 1.0})
+    assert model.fit(external=lender, eta=np.inf).coef.tolist() == pytest.approx([7, 1])

@@ -19,6 +19,8 @@ _FACTOR_CALL = re.compile(r"(?<![\w.])(?:C|factor|as\.factor|relevel)\(")
 # R has no brackets around a level, no ".0" on a whole one, and no number on a lone basis column.
 _BRACKETS = re.compile(r"(?<=,1\))\[1\]|\[(?:T\.)?|\]")
 _WHOLE_LEVEL = re.compile(r"(?<=\d)\.0(?=\])")
+# R rewrites the numbers in a call: 1e3 as 1000, and .5 as 0.5.
+_DECIMAL = re.compile(r"(?<=[-+*/^(,=<>])(?:\d*\.\d+|\d+(?=e))(?:e[-+]?\d+)?(?=[-+*/^),<>&|])")
 _IGNORED = re.compile(r"`|(?<![\w.])np\.|(?<=,)(?:df|degree)=(?=\d+\))")
 
 
@@ -73,6 +75,7 @@ def _spelling(name: str, ignore_case: bool) -> tuple[str, ...]:
     """What all the spellings of one column have in common."""
     text = PACKAGE_PREFIX.sub("", _INVISIBLE.sub("", name))
     text = _IGNORED.sub("", text).replace("**", "^").replace("'", '"')
+    text = _DECIMAL.sub(lambda number: f"{float(number[0]):.15g}", text)
     text = ":".join(map(_plain_level, _split(_without_factor_calls(text), ":")))
     text = re.sub(r"(?<=.)(?:TRUE|True)(?=:|$)", "", text).replace("FALSE", "False")
     return tuple(sorted((text.casefold() if ignore_case else text).split(":")))

@@ -23,7 +23,8 @@ _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix that rounding alone c
 
 def chi_squared_table(tests: Mapping[Any, tuple[float, int]]) -> pd.DataFrame:
     table = pd.DataFrame(list(tests.values()), index=list(tests), columns=["statistic", "df"])
-    return table.assign(p_value=chdtrc(table["df"], np.maximum(table["statistic"], 0)))
+    statistic, df = table.to_numpy(np.float64).T
+    return table.assign(p_value=chdtrc(df, np.maximum(statistic, 0)))
 
 
 def quadratic_form(vector: Floats, cov: Floats) -> float:
