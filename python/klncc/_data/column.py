@@ -74,10 +74,6 @@ def any_of(masks: Iterable[Mask | None]) -> Mask | None:
     return union
 
 
-def is_pandas(value: object, kind: str) -> bool:
-    return isinstance(value, getattr(pd, kind))
-
-
 def listing(items: Iterable[Any], limit: int = 6) -> str:
     """Quote the first few items for a message."""
     items = list(items)

@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from klncc._data.column import Array, Column, is_pandas, listing, read_column
+from klncc._data.column import Array, Column, listing, read_column
 from klncc._data.missing import without_codes
 from klncc._data.names import fold, suggestion
 from klncc._data.rows import Rows
@@ -38,7 +38,7 @@ class Frame:
         """Wrap the data, or return None if it has no named columns."""
         if isinstance(data, Frame):
             return data
-        if is_pandas(data, "DataFrame"):
+        if isinstance(data, pd.DataFrame):
             return Frame(data, data.columns.tolist(), Rows(len(data), data.index))
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
@@ -206,7 +206,7 @@ def _positions(names: Iterable[str]) -> dict[str, list[int]]:
 def _from_mapping(data: Mapping[Any, Any]) -> Frame:
     """Columns by name, where a single value makes a single row."""
     columns = {key: _as_sequence(values) for key, values in data.items()}
-    series = {key: values for key, values in columns.items() if is_pandas(values, "Series")}
+    series = {key: values for key, values in columns.items() if isinstance(values, pd.Series)}
     labels = next((values.index for values in series.values()), None)
     for key, values in series.items():
         if not values.index.equals(labels):

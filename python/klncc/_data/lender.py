@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._data import settings
-from klncc._data.column import Floats, is_pandas, listing, not_numbers, read_column
+from klncc._data.column import Floats, listing, not_numbers, read_column
 from klncc._data.names import fold
 from klncc.errors import DataError
 
@@ -50,7 +50,7 @@ def read_coefficients(coef: Any) -> Coefficients:
 
 def read_covariance(cov: Any, names: list[str]) -> Floats:
     """A symmetric, positive semi-definite matrix in the order of `names`."""
-    if is_pandas(cov, "DataFrame"):
+    if isinstance(cov, pd.DataFrame):
         cov = cov.rename(index=str, columns=str)
         if absent := [name for name in names if name not in cov.index or name not in cov.columns]:
             raise DataError(f"cov has no row and column named {listing(absent)}, as coef has.")
@@ -88,7 +88,7 @@ def read_covers(covers: Any) -> str | tuple[str, ...]:
 
 def read_ratios(ratios: Any, lower: Any, upper: Any) -> tuple[list[str], Floats]:
     """The names, and for each a row of (ratio,) or (ratio, lower, upper)."""
-    if is_pandas(ratios, "DataFrame"):
+    if isinstance(ratios, pd.DataFrame):
         if ratios.shape[1] not in (1, 3):
             raise DataError(
                 f"ratios has the columns {listing(ratios.columns)}. Move the names to its index "
@@ -133,12 +133,12 @@ def _refuse_text(values: Iterable[Any], what: str) -> None:
 
 
 def _named(values: Any, what: str) -> dict[str, Any]:
-    if is_pandas(values, "DataFrame"):
+    if isinstance(values, pd.DataFrame):
         raise DataError(
             f"{what} must be one column with the names as its index, as in "
             'table.set_index("term")["estimate"].'
         )
-    if not (isinstance(values, Mapping) or is_pandas(values, "Series")) or not len(values):
+    if not isinstance(values, Mapping | pd.Series) or not len(values):
         raise DataError(
             f"{what} must name its columns: give a dict or a Series with at least one entry. "
             "An array's columns are named x0, x1 and so on."

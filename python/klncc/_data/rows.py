@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from klncc._data.column import Array, Column, Mask, is_pandas, listing, read_column
+from klncc._data.column import Array, Column, Mask, listing, read_column
 from klncc._storage import stored
 from klncc.errors import DataError
 
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         else:
             values = _squeeze(values)
             column = read_column(values, what)
-            if self.labels is not None and is_pandas(values, "Series"):
+            if self.labels is not None and isinstance(values, pd.Series):
                 column = column.take(_positions(values.index, self.labels, what))
         if len(column.values) != self.size:
             raise DataError(
@@ -55,7 +55,7 @@ class Rows(NamedTuple):
         values = _squeeze(values)
         column = read_column(values, what)
         length = len(column.values)
-        if is_pandas(values, "Series"):
+        if isinstance(values, pd.Series):
             if self.labels is None:
                 _refuse_shuffled(values.index, what)
             elif not values.index.equals(self.labels):
@@ -72,7 +72,7 @@ class Rows(NamedTuple):
 
 def refuse_reordered(inputs: list[tuple[str, Any]]) -> None:
     """Beside an X with no index, Series are read by position, so they must agree on the order."""
-    indexes = [(what, v.index) for what, v in inputs if is_pandas(v, "Series")]
+    indexes = [(what, v.index) for what, v in inputs if isinstance(v, pd.Series)]
     for what, index in indexes[1:]:
         other, reference = indexes[0]
         same_rows = index is not reference and len(index) == len(reference)
@@ -84,7 +84,9 @@ def refuse_reordered(inputs: list[tuple[str, Any]]) -> None:
 
 
 def _squeeze(values: Any) -> Any:
-    return values.iloc[:, 0] if is_pandas(values, "DataFrame") and values.shape[1] == 1 else values
+    return (
+        values.iloc[:, 0] if isinstance(values, pd.DataFrame) and values.shape[1] == 1 else values
+    )
 
 
 def _positions(given: pd.Index[Any], wanted: pd.Index[Any], what: str) -> Array | None:

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from klncc._data import match_names, read_labels, settings, suggestion
-from klncc._data.column import Codes, Floats, is_pandas
+from klncc._data.column import Codes, Floats
 from klncc._design.alignment import Aligned, Columns
 from klncc._storage import stored
 from klncc.errors import DataError
@@ -90,16 +91,17 @@ def _read_groups(groups: Any, columns: Sequence[str], terms: Sequence[str]) -> C
 
 def _named_members(groups: Any) -> list[tuple[Any, Any]] | None:
     """(name, group) pairs from {name: group}, {group: names} or lists of names; else None."""
-    if not isinstance(groups, Sequence | Mapping) and not is_pandas(groups, "Series"):
+    if not isinstance(groups, Sequence | Mapping | pd.Series):
         return None
-    items = list(groups.items() if _is_named(groups) else enumerate(groups))
+    given: Any = groups
+    items = list(given.items() if _is_named(given) else enumerate(given))
     if all(isinstance(members, list | tuple | set) for _, members in items):
         return [(name, label) for label, members in items for name in members]
     return items if _is_named(groups) else None
 
 
 def _is_named(values: Any) -> bool:
-    if is_pandas(values, "Series"):
+    if isinstance(values, pd.Series):
         return bool(values.index.dtype.kind not in "iu")
     return isinstance(values, Mapping)
 
