@@ -17,6 +17,7 @@ from klncc._inference.intervals import Assistance
 from klncc._inference.rubin import Imputations, between_covariance
 from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Solution
+from klncc._storage import fields_of
 from klncc.errors import DataError, warn
 from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate, Report
@@ -71,18 +72,17 @@ def pool(fits: Iterable[Fit]) -> Fit:
     informative = min(margins.total[0], margins.units)
     complete_df = max(informative - np.count_nonzero(~np.isnan(tested[0])), 1)
     kkt = max(each.solution.kkt for each in estimates)
-    pooled = Estimate(
-        first.columns,
-        first.coding,
-        first.design,
-        first.effect,
-        first.lenders,
-        _setting([each.setting for each in estimates]),
-        Solution(_mean(each.solution.coef for each in estimates), Status.CONVERGED, kkt, np.nan),
-        _mean(each.cov for each in estimates) + between,
-        first.uninformed,
-        _report(estimates, recoded),
+    coef = _mean(each.solution.coef for each in estimates)
+    # What is not pooled describes the model, and is the same in each.
+    pooled = replace(
+        Estimate(**fields_of(first)),
+        setting=_setting([each.setting for each in estimates]),
+        solution=Solution(coef, Status.CONVERGED, kkt, np.nan),
+        cov=_mean(each.cov for each in estimates) + between,
+        report=_report(estimates, recoded),
         baseline=None,
+        own_baseline=None,
+        discord=None,
         assistance=_assistance([each.assistance for each in estimates if each.assistance]),
         margins=margins,
         aliases=_mean(each.aliases for each in estimates) if first.aliases is not None else None,
