@@ -9,6 +9,7 @@ import klncc
 from benchmarks.simulations import (
     choosing,
     coverage,
+    imputation,
     marker,
     sampling,
     several,
@@ -19,7 +20,17 @@ from benchmarks.simulations import (
 
 STUDIES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (tuning, coverage, marker, wilms, sampling, several, stability, choosing)
+    for module in (
+        tuning,
+        coverage,
+        marker,
+        wilms,
+        sampling,
+        several,
+        stability,
+        choosing,
+        imputation,
+    )
 }
 
 
