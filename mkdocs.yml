@@ -31,6 +31,12 @@ nav:
       - r.md
       - sklearn.md
       - limits.md
+  - Writing the paper:
+      - reporting.md
+      - imputation.md
+      - export.md
+      - case-biomarker.md
+      - case-risk-model.md
   - Methods:
       - What a fit minimises: methods.md
       - Inference and absolute risk: inference.md
