@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import klncc
@@ -93,6 +94,17 @@ def test_a_file_holds_no_small_count_and_no_extreme_value(tmp_path):
     low, _, high = margins["spans"]["age"]
     assert min((data.age <= low).sum(), (data.age >= high).sum()) >= 5
     assert not np.isin(margins["spans"]["age"], data.age).any()
+
+
+def test_one_persons_many_intervals_are_still_one_person(tmp_path):
+    data = GBSG.assign(start=0.0, dose=GBSG.meno)[:200]
+    steps = np.arange(20.0)
+    person = data.iloc[[0] * 20].assign(start=steps, rfstime=steps + 1, status=0, age=120, dose=7)
+    formula = "Surv(start, rfstime, status) ~ age + dose"
+    klncc.CoxModel.from_formula(formula, pd.concat([data, person])).fit().save(tmp_path / "f.json")
+    margins = json.loads((tmp_path / "f.json").read_text())["margins"]
+    assert margins["spans"]["age"][2] < 80
+    assert not margins["values"]
 
 
 def test_what_has_no_ratio_says_so():

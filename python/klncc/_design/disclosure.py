@@ -34,6 +34,13 @@ def identifiers(model: Observed) -> str | None:
     return None
 
 
+def any_rare(level: Codes, size: int, design: Design) -> bool:
+    """Whether any of the levels below `size` may belong to only a few people, sets or clusters."""
+    counts = [_people(level, design)]
+    counts += [] if design.cluster is None else [_distinct(level, design.cluster)]
+    return any(len(each) < size or (each[:size] < SMALL).any() for each in counts)
+
+
 def _people(level: Codes, design: Design) -> Array:
     """The fewest people or sets that each level can have: a row may continue an earlier one."""
     if not isinstance(design, CohortDesign) or design.entry is None:

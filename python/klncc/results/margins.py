@@ -10,12 +10,12 @@ import numpy as np
 from klncc._data.column import Array, Column, Floats
 from klncc._data.formula.variable import Variable
 from klncc._data.labels import plain_level
-from klncc._design.disclosure import SMALL
+from klncc._design.design import Design
+from klncc._design.disclosure import SMALL, any_rare
 from klncc._design.study import Observed
 from klncc._storage import stored
 
 _FEW_VALUES = 10
-_LONGEST_TAIL = 10_000  # rows at each end, among which to look for several units
 _WIDEST = 300  # With more columns nobody prints a table, and counting would slow `save`.
 
 Level = str | int | float | bool
@@ -53,18 +53,20 @@ def measure(model: Observed) -> Margins:
         codes, size = _encoded(model, variable).values, len(variable.levels) or 2
         if variable.levels or (codes.ndim == 1 and np.isin(codes, (0, 1)).all()):
             counts[variable.label] = tally(codes, size, weights)
-            rare += [variable.label] * _is_rare(model, 2 * codes + design.event, 2 * size)
+            rare += [variable.label] * any_rare(
+                2 * codes.astype(np.int64) + design.event, 2 * size, design
+            )
     for name in coding.inputs if len(coding.columns) <= _WIDEST else ():
         column = raw_column(model, name)
         known = np.isfinite(column.values)
         known &= True if column.missing is None else ~column.missing
         found = np.unique(column.values[known])
         if column.levels is not None or len(found) <= _FEW_VALUES:
-            codes = np.searchsorted(found, column.values[known])
+            codes = np.where(known, np.searchsorted(found, column.values), len(found))
             levels = [column.levels[k] for k in found] if column.levels else found.tolist()
             values[name] = tuple(map(plain_level, levels))
-            rare += [name] * _is_rare(model, codes, len(found), known)
-        elif span := _span(column.values[known], design.units[known]):
+            rare += [name] * any_rare(codes, len(found), design)
+        elif span := _span(np.where(known, column.values, np.nan), design):
             spans[name] = np.array(span)
     total = tally(np.zeros(len(design.event)), 1, weights)[0]
     units = np.count_nonzero(np.bincount(design.units)) if design.robust else total.sum()
@@ -84,25 +86,20 @@ def _encoded(model: Observed, variable: Variable) -> Column:
     return raw_column(model, variable.label) if frame is None else variable.encode(frame)
 
 
-def _is_rare(model: Observed, codes: Array, size: int, rows: Array | slice = slice(None)) -> bool:
-    """Whether any code has only a few people, sets or clusters."""
-    units = model._study.design.units[rows]
-    count = int(units.max(initial=0)) + 1
-    pairs = np.unique(codes.astype(np.int64) * count + units)
-    return bool((np.bincount(pairs // count, minlength=size) < SMALL).any())
-
-
-def _span(values: Array, units: Array) -> tuple[float, float, float] | None:
-    """Rounded, and with several units at or beyond each end, so that it is nobody's own value."""
-    order = np.argsort(values)
-    values, units = values[order].astype(np.float64), units[order]
-    ends = []
-    for step in (1, -1):
-        tail = units[::step][: min(len(units) // 2, _LONGEST_TAIL)]
-        if len(firsts := np.sort(np.unique(tail, return_index=True)[1])) < SMALL:
-            return None
-        ends.append(values[::step][max(firsts[SMALL - 1], len(values) // 100)])
-    low, high = ends
+def _span(values: Floats, design: Design) -> tuple[float, float, float] | None:
+    """Rounded, and with several people at or beyond each end, so that it is nobody's own value."""
+    ordered, ends = np.sort(values[np.isfinite(values)]), []
+    for sign in (1, -1):
+        place = max(len(ordered) // 100, SMALL - 1)
+        while place < len(ordered) // 2:
+            end = ordered[::sign][place]
+            if not any_rare(np.where(sign * values <= sign * end, 0, 1), 1, design):
+                ends.append(end)
+                break
+            place *= 2
+    if len(ends) < 2:
+        return None
+    (low, high), values = ends, ordered
     if not low < high:
         return None
     digits = [
