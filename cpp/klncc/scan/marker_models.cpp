@@ -12,8 +12,11 @@ constexpr double kLeastIndependence = 1e-6;
 // Outside these limits on a marker's size, its squares cannot be trusted.
 constexpr double kSmallest = 1e-100, kLargest = 1e100;
 // The length of a finite difference, as the root of the sum of squares by which it moves typical
-// rows. Truncation costs at most half as much of the information, and rounding less.
+// rows. Rounding then costs about 1e-9 of the information.
 constexpr double kDifference = 4e-7;
+// A one-sided difference errs by about the most that it moves a row. Beyond this, as in a small
+// study or with an outlier, the difference is a central one.
+constexpr double kLongestOneSided = 1.5e-7;
 
 }  // namespace
 
@@ -151,9 +154,15 @@ void MarkerModels::change_in_residuals(const Lanes& direction) {
   combine(moved_, 1.0, x_, direction.back(), moved_);
   combine(lp_, 1.0, moved_, step, change_);
   likelihood_(change_, runtime_);
-  // Subtracting first loses nothing to rounding.
-  combine(change_, 1.0, residual_, -1.0, change_);
-  combine(change_, 1.0 / step, change_, 0.0, change_);
+  if (exceeding(largest_size(moved_) * step, kLongestOneSided).none()) {
+    divide_difference(change_, residual_, step);
+  } else {
+    const Scratch<double> room(runtime_, study_.rows() * kLanes);
+    const RowValues behind{room.data(), study_.rows(), kLanes};
+    combine(lp_, 1.0, moved_, step * -1.0, behind);
+    likelihood_(behind, runtime_);
+    divide_difference(change_, behind, step * 2.0);
+  }
   runtime_.poll();
 }
 

@@ -5,10 +5,9 @@
 namespace klncc::scanning {
 namespace {
 
-// A typical marker needs four or five. A covariate that the missing values leave separated
-// needs 30.
-constexpr int kMostIterations = 50;
-// A marker whose variance has grown by more than this from the null fit is near separation.
+// A typical marker needs four or five.
+constexpr int kMostIterations = 40;
+// A model is near separation if a variance has grown by more than this from the null fit.
 constexpr double kLargestVariance = 300;
 // The relative rounding error of a log-likelihood.
 constexpr double kRounding = 1e-12;
@@ -87,13 +86,12 @@ void minimise(MarkerModels& models, Point& point, bool hold_marker, double toler
   Lane step_size = 1;
   for (int iteration = 0;; ++iteration) {
     const Lanes gradient = free_gradient(point), newton = inverse.times(gradient);
-    const Lane squares = inner(gradient, gradient), decrement = inner(gradient, newton);
-    const Lane marker = newton.back() * newton.back();
-    lanes &= ~moving |
-             exceeding(squares * (kLargestVariance * kLargestVariance) + kLeastDivisor, marker);
+    const Lane squares = inner(gradient, gradient), step_squares = inner(newton, newton);
+    const Lane longest = squares * (kLargestVariance * kLargestVariance) + kLeastDivisor;
+    lanes &= ~moving | exceeding(longest, step_squares);
     const double limit = tolerance * tolerance * models.mean_weight();
     // A lane whose step was refused has yet to be evaluated where it is.
-    moving &= lanes & (exceeding(max(squares, decrement), limit) | exceeding(1.0, step_size));
+    moving &= lanes & (exceeding(max(squares, step_squares), limit) | exceeding(1.0, step_size));
     if (iteration == kMostIterations) lanes &= ~moving, moving.reset();
     if (moving.none() && iteration > 0) return;
 

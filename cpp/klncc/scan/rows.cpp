@@ -16,12 +16,18 @@ MarkerSums centre_present(const RowOrder& order, const double* residual, RowValu
 
 Lane standard_deviation(RowValues x) { return sqrt(KLNCC_DISPATCH(variance_of)(x.data, x.rows)); }
 
+Lane largest_size(RowValues a) { return KLNCC_DISPATCH(largest_of)(a.data, a.rows); }
+
 Lane total(RowValues a) { return KLNCC_DISPATCH(total_of)(a.data, a.rows); }
 
 Lane dot(RowValues a, RowValues b) { return KLNCC_DISPATCH(dot_rows)(a.data, b.data, a.rows); }
 
 void combine(RowValues a, const Lane& s, RowValues b, const Lane& t, RowValues out) {
   KLNCC_DISPATCH(combine_rows)(a.data, s, b.data, t, out.data, out.rows);
+}
+
+void divide_difference(RowValues a, RowValues b, const Lane& divisor) {
+  KLNCC_DISPATCH(scale_difference)(a.data, b.data, 1.0 / divisor, a.rows);
 }
 
 void add_marker(const double* base, RowValues x, const Lane& t, RowValues lp, RowValues copy) {

@@ -35,11 +35,15 @@ MarkerSums centre_present(const RowOrder& order, const double* residual, RowValu
 // The standard deviation of the values that are not missing.
 Lane standard_deviation(RowValues x);
 
+Lane largest_size(RowValues a);
 Lane total(RowValues a);
 Lane dot(RowValues a, RowValues b);
 
 // out = a · s + b · t. It may be one of the two.
 void combine(RowValues a, const Lane& s, RowValues b, const Lane& t, RowValues out);
+
+// a = (a − b) / divisor.
+void divide_difference(RowValues a, RowValues b, const Lane& divisor);
 
 // lp += base + x · t, with one value of `base` for each row. It is written to `copy` too.
 void add_marker(const double* base, RowValues x, const Lane& t, RowValues lp, RowValues copy);

@@ -75,6 +75,11 @@ Lane variance_of(const double* x, Index rows) {
   return (squares / (count - 1)).to_lane();
 }
 
+Lane largest_of(const double* a, Index rows) {
+  const auto [top, bottom] = Extremes<kLanes>(a, rows);
+  return max(top, bottom * -1.0).to_lane();
+}
+
 Lane total_of(const double* a, Index rows) {
   Row sum = 0;
   for (Index i = 0; i < rows; ++i) sum += row_of(a, i);
@@ -92,6 +97,11 @@ void combine_rows(const double* a, const Lane& s, const double* b, const Lane& t
   const Row first = Row::load(s.value), second = Row::load(t.value);
   for (Index i = 0; i < rows; ++i)
     (row_of(a, i) * first + row_of(b, i) * second).store(out + i * kLanes);
+}
+
+void scale_difference(double* a, const double* b, const Lane& scale, Index rows) {
+  const Row multiple = Row::load(scale.value);
+  for (Index i = 0; i < rows; ++i) ((row_of(a, i) - row_of(b, i)) * multiple).store(a + i * kLanes);
 }
 
 void add_to_rows(const double* base, const double* x, const Lane& t, double* lp, double* copy,

@@ -9,7 +9,7 @@ using namespace scanning;
 
 // How near the optimum a fit stops, in standard errors. The error of a log-likelihood, or of a
 // variance from conjugate gradients, is the square of that, so those can stop sooner.
-constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-4;
+constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5;
 
 struct Tests {
   Lane estimate, variance, statistic;

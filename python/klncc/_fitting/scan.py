@@ -127,16 +127,16 @@ def _fit_null(study: Study) -> NullFit:
             "be fitted without a penalty. Build the model from the covariates alone, and pass the "
             "markers to scan."
         )
-    null = NullFit.of(study, solution)
-    if _too_few_units(study, len(null.directions) + 1):
+    if _too_few_units(study, solution):
         raise DataError(
             "Robust errors need many more independent units than coefficients, but there are "
-            f"{len(np.unique(study.design.units))} for {len(null.directions) + 1}. Check cluster=."
+            f"{len(np.unique(study.design.units))} for {study.width + 1}. Check cluster=."
         )
-    return null
+    return NullFit.of(study, solution)
 
 
-def _too_few_units(study: Study, coefficients: int) -> bool:
+def _too_few_units(study: Study, without: Solution) -> bool:
+    coefficients = int(np.count_nonzero(~np.isnan(without.coef))) + 1
     return study.design.robust and len(np.unique(study.design.units)) <= coefficients
 
 
@@ -166,8 +166,6 @@ def _solve(null: NullFit, marker: Floats, test: Test) -> Found:
     size = study.largest_values[-1] ** 2 * study.core.weighted_events() / study.rows
     if not size or study.information(np.zeros(study.width), last)[0, 0] <= _DEPENDENT * size:
         return Found("constant")
-    if _too_few_units(study, len(null.directions) + 1):
-        return Found("too few clusters")
     own = OwnFit(study, _TOL)
     without = own.on(np.arange(study.width) < last).ordinary
     full = without if test == "score" else own.ordinary
@@ -175,6 +173,8 @@ def _solve(null: NullFit, marker: Floats, test: Test) -> Found:
         return Found("collinear")
     if Status.NOT_CONVERGED in (without.status, full.status):
         return Found("not converged")
+    if _too_few_units(study, without):
+        return Found("too few clusters")
     if test == "score":
         return _score_test(NullFit.of(study, without))
     estimate, ratio = full.coef[-1], max(2 * (full.loglik - without.loglik), 0)
