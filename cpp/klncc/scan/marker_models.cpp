@@ -15,8 +15,9 @@ constexpr double kSmallest = 1e-100, kLargest = 1e100;
 // rows. Rounding then costs about 1e-9 of the information.
 constexpr double kDifference = 4e-7;
 // A one-sided difference errs by about the most that it moves a row. Beyond this, as in a small
-// study or with an outlier, the difference is a central one.
-constexpr double kLongestOneSided = 1.5e-7;
+// study or with an outlier, the difference is a central one. That errs by the square, so it can be
+// longer.
+constexpr double kLongestOneSided = 1.5e-7, kCentral = 1e-4;
 
 }  // namespace
 
@@ -149,19 +150,23 @@ Lane MarkerModels::robust_variance(const Lanes& direction) {
 // its own point, where a Curvature has one for all, so this is a difference of two gradients.
 void MarkerModels::change_in_residuals(const Lanes& direction) {
   const Lane norm = sqrt(inner(direction, direction));
-  const Lane step = where(norm, kDifference * std::sqrt(study_.row_curvature()) / norm, 1.0);
+  Lane step = where(norm, kDifference * std::sqrt(study_.row_curvature()) / norm, 1.0);
   multiply(direction, moved_);
   combine(moved_, 1.0, x_, direction.back(), moved_);
+  const Lane furthest = largest_size(moved_);
+  const LaneMask central = exceeding(furthest * step, kLongestOneSided);
+  const Lane back = where(indicator(central), max(step, kCentral / furthest), 0.0);
+  step = max(step, back);
   combine(lp_, 1.0, moved_, step, change_);
   likelihood_(change_, runtime_);
-  if (exceeding(largest_size(moved_) * step, kLongestOneSided).none()) {
+  if (central.none()) {
     divide_difference(change_, residual_, step);
   } else {
     const Scratch<double> room(runtime_, study_.rows() * kLanes);
     const RowValues behind{room.data(), study_.rows(), kLanes};
-    combine(lp_, 1.0, moved_, step * -1.0, behind);
+    combine(lp_, 1.0, moved_, back * -1.0, behind);
     likelihood_(behind, runtime_);
-    divide_difference(change_, behind, step * 2.0);
+    divide_difference(change_, behind, step + back);
   }
   runtime_.poll();
 }
