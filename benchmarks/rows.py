@@ -7,7 +7,15 @@ import numpy as np
 from benchmarks.checks import Budget, Memory, Race, Ratio
 from benchmarks.measure import Job
 from benchmarks.sweep import SWEEP
-from benchmarks.workloads import Workload, cohort, expression, infert, matched, sparse_study
+from benchmarks.workloads import (
+    Workload,
+    cohort,
+    expression,
+    infert,
+    matched,
+    sparse_study,
+    with_markers,
+)
 
 LASSO = ("adelie", "glmnet")
 
@@ -20,6 +28,7 @@ MANY_ROWS = cohort(200_000, 50)
 ETA_GRID = replace(matched(2000, 20), eta=(0, *np.geomspace(0.01, 100, 49)))
 TUNING = Job("cross_validation", replace(SMALL, eta=(0, *np.geomspace(0.05, 20, 9))))
 ORDINARY = matched(300, 6, controls=2)
+MANY_MARKERS = with_markers(ORDINARY, 20_000)
 NINETY = matched(6000, 90, controls=3)
 SCARCE = matched(168, 302, controls=2)
 
@@ -30,6 +39,16 @@ def fit(title: str, workload: Workload, target: float) -> Race:
 
 def path(title: str, workload: Workload, target: float | None, *more_peers: str) -> Race:
     return Race(title, Job("path", workload), LASSO + more_peers, target)
+
+
+def scan(title: str, workload: Workload, missing: float, target: float | None) -> Race:
+    job = Job("scan", with_markers(workload, 2000, missing))
+    return Race(f"scan of 2,000 markers, {title}", job, ("coxph.fit loop",), target)
+
+
+def score_scan(title: str, form: str) -> Ratio:
+    jobs = Job(f"score_{form}", MANY_MARKERS), Job(f"read_{form}", MANY_MARKERS)
+    return Ratio(f"score tests of 20,000 markers over summing them: {title}", jobs, 3)
 
 
 def borrowing(title: str, task: str, workload: Workload, eta: float) -> Ratio:
@@ -130,10 +149,20 @@ SCALING = {
     "threads-fit": threads("fit, 20,000 sets of 1:4 × 50", Job("fit", MANY_SETS), 1.4),
     "threads-cox": threads("Cox fit, 200,000 rows × 50", Job("fit", MANY_ROWS), 1.4),
 }
+SCANS = {
+    "scan-sets": scan("300 sets of 1:2 × 6", ORDINARY, 0, 20),
+    "scan-sets-missing": scan("10% missing, the same", ORDINARY, 0.1, None),
+    "scan-cox": scan("cohort of 900 × 6", cohort(900, 6), 0, None),
+    "scan-cox-missing": scan("10% missing, the same", cohort(900, 6), 0.1, None),
+    "scan-score-bytes": score_scan("int8", "bytes"),
+    "scan-score-columns": score_scan("float64, stored by marker", "columns"),
+    "scan-score-rows": score_scan("float64, stored by row", "rows"),
+}
 # fmt: on
 TABLES: dict[str, dict[str, Race | Ratio | Budget | Memory]] = {
     "Against the fastest peer": RACES,
     "Random shapes": SWEEP,
+    "Scans of markers": SCANS,
     "Calls that no peer has": CALLS,
     "Borrowing, growth, memory and threads": SCALING,
 }

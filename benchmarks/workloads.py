@@ -65,6 +65,11 @@ def sparse_study(
     return Workload(partial(_sparse_study, rows, columns, density, set_size, seed))
 
 
+def with_markers(workload: Workload, count: int, missing: float = 0.0) -> Workload:
+    """Adds standard normal markers with no effect. A share of their values is `missing`."""
+    return Workload(partial(_with_markers, workload.study, count, missing))
+
+
 def expression() -> Workload:
     """Gene expression and survival in lymphoma: `chop`, which `make benchmark-peers` fetches."""
     return Workload(_expression)
@@ -128,6 +133,13 @@ def _one_stratum(X: Any, time: np.ndarray, event: np.ndarray) -> Arrays:
         "strata": np.zeros(len(time), dtype=np.int64),
         "external": np.zeros(X.shape[1]),
     }
+
+
+def _with_markers(study: Callable[[], Arrays], count: int, missing: float) -> Arrays:
+    data, rng = study(), np.random.default_rng(2)
+    markers = rng.normal(size=(len(data["event"]), count))
+    markers[rng.random(markers.shape) < missing] = np.nan
+    return data | {"markers": markers}
 
 
 def _external(study: datasets.Cohort | datasets.MatchedStudy) -> np.ndarray:

@@ -12,6 +12,7 @@ from benchmarks.simulations import (
     imputation,
     marker,
     sampling,
+    scan,
     several,
     stability,
     tuning,
@@ -30,6 +31,7 @@ STUDIES = {
         stability,
         choosing,
         imputation,
+        scan,
     )
 }
 

@@ -73,6 +73,33 @@ time_coxph_fit <- function(data) {
   }
 }
 
+# Each marker's fit starts from the null fit. With missing values a likelihood-ratio test would need
+# a second fit, which R is spared.
+time_coxph_fit_loop <- function(data) {
+  markers <- matrix(data$markers, nrow = length(data$event), byrow = TRUE)
+  y <- unclass(response(data))
+  strata <- if (data$stratified) data$strata
+  control <- coxph.control()
+  fit <- function(X, y, strata, init) {
+    coxph.fit(X, y, strata, offset = NULL, init = init, control = control, weights = NULL,
+              method = "efron", rownames = NULL, resid = FALSE)
+  }
+  function() {
+    init <- c(fit(data$X, y, strata, NULL)$coefficients, 0)
+    X <- cbind(data$X, 0)
+    for (j in seq_len(ncol(markers))) {
+      X[, ncol(X)] <- marker <- markers[, j]
+      if (anyNA(marker)) {
+        rows <- which(!is.na(marker))
+        fit(X[rows, ], y[rows, ], strata[rows], init)
+      } else {
+        fit(X, y, strata, init)
+      }
+    }
+    list()
+  }
+}
+
 time_coxph <- function(data) {
   frame <- as_frame(data)
   left <- if (is.null(data$entry)) "Surv(time, event)" else "Surv(entry, time, event)"
@@ -99,6 +126,7 @@ time_ccwc <- function(data) {
 tools <- list(
   glmnet = list(package = "glmnet", prepare = time_glmnet),
   coxph.fit = list(package = "survival", prepare = time_coxph_fit),
+  "coxph.fit loop" = list(package = "survival", prepare = time_coxph_fit_loop),
   coxph = list(package = "survival", prepare = time_coxph),
   clogit = list(package = "survival", prepare = time_clogit),
   ccwc = list(package = "Epi", prepare = time_ccwc)

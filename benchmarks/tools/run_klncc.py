@@ -137,6 +137,29 @@ def sample(data):
     return call
 
 
+def markers(data):
+    return data["markers"].reshape(len(data["event"]), -1)
+
+
+def scan(data):
+    return time_only(lambda x: build(data).scan(x), markers(data))
+
+
+def score_scan(form, data):
+    return time_only(lambda x: build(data).scan(x, test="score"), form(markers(data)))
+
+
+def read_once(form, data):
+    return time_only(lambda x: x.sum(axis=0), form(markers(data)))
+
+
+MARKER_FORMS = {
+    "bytes": lambda x: np.add(x > 0, x > 1, dtype=np.int8),
+    "columns": np.asfortranarray,
+    "rows": np.ascontiguousarray,
+}
+
+
 def memory(data):
     """The rise in peak resident memory over a first path. Needs Linux."""
 
@@ -150,9 +173,11 @@ def memory(data):
 
 
 if __name__ == "__main__":
-    tasks = [fit, estimate, formula, path, eta_grid, cross_validation, sample, memory]
+    tasks = [fit, estimate, formula, path, eta_grid, cross_validation, sample, scan, memory]
     serve(
         f"NumPy {np.__version__}, SciPy {scipy.__version__}",
         {task.__name__: task for task in tasks}
-        | {name: partial(time_only, call) for name, call in CALLS.items()},
+        | {name: partial(time_only, call) for name, call in CALLS.items()}
+        | {f"score_{name}": partial(score_scan, form) for name, form in MARKER_FORMS.items()}
+        | {f"read_{name}": partial(read_once, form) for name, form in MARKER_FORMS.items()},
     )
