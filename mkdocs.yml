@@ -26,6 +26,7 @@ nav:
       - choosing.md
       - data.md
       - formulas.md
+      - scans.md
       - plots.md
       - saving.md
       - r.md

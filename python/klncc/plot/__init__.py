@@ -9,6 +9,7 @@ from klncc.plot._dose_response import dose_response
 from klncc.plot._estimates import risk_curves
 from klncc.plot._forest import forest
 from klncc.plot._paths import coef_path, stability_paths
+from klncc.plot._scan import qq, volcano
 from klncc.plot._tuning import cv_curve, cv_surface
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "cv_surface",
     "dose_response",
     "forest",
+    "qq",
     "risk_curves",
     "stability_paths",
+    "volcano",
 ]
