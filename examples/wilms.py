@@ -34,17 +34,18 @@ print(f"{ncc['set'].nunique()} sets from {len(cohort)} children; {len(held_out)}
 
 show("Does the external model suit these data?", model.check_external(external))
 
-borrowed = model.fit_cv(external=external).best
-show("The fit, with eta chosen by cross-validation", borrowed.summary())
+tuned = model.fit_cv(external=external).best
+show("The published KL fit, with eta chosen by cross-validation", tuned.summary())
 
-comparison = model.compare(external=external)
-show(
-    "Did borrowing help? Nested cross-validation (lower deviance is better)",
-    comparison[["deviance", "vs_internal", "vs_internal_se", "concordance"]],
-)
+borrowed = model.fit(external=external)
+show("The adaptive fit, which needs no tuning", borrowed.summary())
 
-fits = {"internal": model.fit(), "external": external, "borrowed": borrowed}
-show("Log hazard ratios", pd.DataFrame({name: fit.coef for name, fit in fits.items()}))
+show("Did borrowing help?", model.compare(external=external))
+
+fits = {"internal": model.fit(), "external": external, "tuned KL": tuned, "adaptive": borrowed}
+whole_cohort = klncc.CoxModel.from_formula(RELAPSE, cohort).fit()
+coefficients = {name: fit.coef for name, fit in {**fits, "whole cohort": whole_cohort}.items()}
+show("Log hazard ratios", pd.DataFrame(coefficients))
 
 test = klncc.CoxModel.from_formula(RELAPSE, held_out)
 scores = pd.DataFrame({name: fit.score(test) for name, fit in fits.items()})
@@ -55,10 +56,9 @@ children = pd.DataFrame(
     index=["stage 1, favourable, 2 years old", "stage 4, unfavourable, 5 years old"],
 )
 days = 3 * 365
-whole_cohort = klncc.CoxModel.from_formula(RELAPSE, cohort).fit()
 lower, upper = borrowed.risk_interval(children, days)
 risks = {
-    "borrowed": borrowed.predict_risk(children, days)[days],
+    "adaptive": borrowed.predict_risk(children, days)[days],
     "lower": lower[days],
     "upper": upper[days],
     "whole cohort": whole_cohort.predict_risk(children, days)[days],

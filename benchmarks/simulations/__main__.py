@@ -7,27 +7,35 @@ from threadpoolctl import threadpool_limits
 
 import klncc
 from benchmarks.simulations import (
+    adaptive,
     choosing,
     coverage,
+    forms,
     imputation,
     marker,
+    pairs,
     sampling,
     scan,
     several,
     stability,
     tuning,
+    wide,
     wilms,
 )
 
 STUDIES = {
     module.__name__.rpartition(".")[2]: module
     for module in (
+        adaptive,
+        forms,
+        pairs,
+        wide,
         tuning,
+        several,
         coverage,
         marker,
         wilms,
         sampling,
-        several,
         stability,
         choosing,
         imputation,
@@ -45,8 +53,9 @@ def main() -> None:
         parser.error(f"there is no study {unknown[0]!r}; choose from {', '.join(STUDIES)}")
     if arguments.replicates is not None and arguments.replicates < 2:
         parser.error("a Monte Carlo error needs at least 2 replicates")
-    # Short sets and missing values are part of the designs.
+    # Short sets, missing values, reversed lenders and separation are part of the designs.
     warnings.simplefilter("ignore", klncc.DataWarning)
+    warnings.simplefilter("ignore", klncc.ConvergenceWarning)
     with threadpool_limits(1):
         for name in arguments.names or STUDIES:
             study = STUDIES[name]

@@ -1,4 +1,4 @@
-"""Every way of borrowing, tuned, on the same targets and lenders."""
+"""Every way of borrowing, on the same targets and lenders."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,7 @@ REPLICATES = 100
 LENDERS = {
     "same effects": TRUTH,
     "half strength": TRUTH / 2,
+    "1.5 strength": TRUTH * 1.5,
     "one sign differs": np.r_[-TRUTH[0], TRUTH[1:]],
     "all signs differ": -TRUTH,
 }
@@ -34,7 +35,7 @@ def run(replicates: int) -> Iterator[str]:
     yield mc.table(
         ["method", *LENDERS],
         (
-            [method, *(mc.median_ratio(column, internal) for column in errors.T)]
+            [method, *(mc.mean_ratio(column, internal) for column in errors.T)]
             for method, errors in draws.items()
         ),
     )
@@ -65,6 +66,8 @@ def _borrowed(model: Model, lender: Model) -> dict[str, pd.Series]:
         "sources with deviations": {"sources": deviating, "tau": 0, "lam": LAMBDAS},
     }
     tasks = klncc.MultiTask({"target": model, "lender": lender})
-    return {name: model.fit_cv(**given, repeats=1).best.coef for name, given in options.items()} | {
-        "multitask": tasks.fit_cv(lam=LAMBDAS, repeats=1).best.coef["target"]
+    return {
+        "adaptive": model.fit(external=fit).coef,
+        **{name: model.fit_cv(**given, repeats=1).best.coef for name, given in options.items()},
+        "multitask": tasks.fit_cv(lam=LAMBDAS, repeats=1).best.coef["target"],
     }

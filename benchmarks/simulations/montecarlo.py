@@ -30,11 +30,20 @@ def median(values: Floats, digits: int = 2) -> str:
     return _bootstrap(lambda rows: np.median(values[rows]), len(values), digits)
 
 
-def median_ratio(values: Floats, reference: Floats) -> str:
-    """The ratio of the two medians. Their replicates are paired, and are resampled together."""
-    return _bootstrap(
-        lambda rows: np.median(values[rows]) / np.median(reference[rows]), len(values), digits=2
-    )
+def mean_ratio(values: Floats, reference: Floats) -> str:
+    """The ratio of the two means. Their replicates are paired, and are resampled together."""
+    return _bootstrap(lambda rows: values[rows].mean() / reference[rows].mean(), len(values), 2)
+
+
+def geometric_mean_ratio(groups: Sequence[tuple[Floats, Floats]]) -> str:
+    """Of the ratios of means, over every column of some independent pairs of tables."""
+    rng, logs = np.random.default_rng(0), []
+    for values, reference in groups:
+        count = len(values)
+        rows = np.r_[[np.arange(count)], rng.integers(count, size=(RESAMPLES, count))]
+        logs.append(np.log(values[rows].mean(axis=1) / reference[rows].mean(axis=1)))
+    found, *resampled = np.exp(np.hstack(logs).mean(axis=1))
+    return _with_error(found, float(np.std(resampled, ddof=1)), 2)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

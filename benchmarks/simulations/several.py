@@ -23,7 +23,7 @@ def run(replicates: int) -> Iterator[str]:
     draws = mc.repeat(_errors, replicates)
     yield mc.table(
         ["external models", "squared error over internal"],
-        ([" and ".join(names), mc.median_ratio(draws[names], draws[()])] for names in CHOICES),
+        ([" and ".join(names), mc.mean_ratio(draws[names], draws[()])] for names in CHOICES),
     )
 
 

@@ -1,6 +1,5 @@
 """Nested case-control samples from the Wilms tumour data, against their whole cohort."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ REPLICATES = 1000
 MARKER = "histol"  # central histology, which study 3 is taken not to have
 KNOWN = "instit + C(stage) + age"
 RULES = ("zero", "adjust")
+WEIGHTS: dict[str, Any] = {"adaptive": "adaptive", "KL, η = 1": 1, "KL, η = 4": 4}
 SETS = 100
 DAYS = 3 * 365
 CHILDREN = pd.DataFrame(
@@ -40,12 +40,9 @@ def _marker_table(wilms: pd.DataFrame, replicates: int) -> str:
     lender = klncc.CoxModel.from_formula(f"Surv(edrel, rel) ~ {KNOWN}", wilms[wilms["study"] == 3])
     externals = [published(lender.fit(), absent=rule) for rule in RULES]
     # Some samples are separated. Their huge ratios stay in, which is why the table has medians.
-    with warnings.catch_warnings(), np.errstate(over="ignore"):
-        warnings.simplefilter("ignore", klncc.ConvergenceWarning)
+    with np.errstate(over="ignore"):
         draws = mc.repeat(partial(_marker_ratios, target, externals), replicates)
-    rows = [
-        [f"external model, η = {eta}", *map(mc.median, ratios.T)] for eta, ratios in draws.items()
-    ]
+    rows = [[name, *map(mc.median, ratios.T)] for name, ratios in draws.items()]
     cohort = _cohort_model(target)
     pooled = [cohort.fit(sources=klncc.Sources([lender], absent=rule), tau=0) for rule in RULES]
     rows.append(["source, τ = 0", *(f"{_ratio(fit):.2f}" for fit in (cohort.fit(), *pooled))])
@@ -54,12 +51,12 @@ def _marker_table(wilms: pd.DataFrame, replicates: int) -> str:
 
 def _marker_ratios(
     cohort: pd.DataFrame, externals: list[klncc.External], seed: int
-) -> dict[int, list[float]]:
+) -> dict[str, list[float]]:
     model = _sample_model(cohort, seed, case_fraction=SETS / cohort["rel"].sum())
     own = _ratio(model.fit())
     return {
-        eta: [own, *(_ratio(model.fit(external=external, eta=eta)) for external in externals)]
-        for eta in (1, 4)
+        name: [own, *(_ratio(model.fit(external=external, eta=eta)) for external in externals)]
+        for name, eta in WEIGHTS.items()
     }
 
 
