@@ -3,31 +3,23 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from klncc._borrowing import METHODS
 from klncc._borrowing.lacking import Absent
-from klncc._data import Provenance, settings
-from klncc._data.column import Floats, listing
+from klncc._data import settings
+from klncc._data.column import Floats
 from klncc._data.frame import Frame
 from klncc._data.labels import level_text
-from klncc.errors import DataError, warn
-from klncc.lenders import External, FittedExternal, Method
+from klncc._from_r.lender import Term, lend
+from klncc.errors import DataError
+from klncc.lenders import External, Method
 from klncc.models import Model
 from klncc.r._frames import to_r
 from klncc.r._session import RObject, call, is_r_object, session, to_python
-
-
-class Term(NamedTuple):
-    """A term of an R formula."""
-
-    label: str
-    columns: list[int]  # its coefficients, but for those that are NA
-    variables: list[str]
-    portable: bool  # whether its columns' names alone say what they hold
 
 
 def external(
@@ -98,24 +90,7 @@ def external(
 
 def _lender(r_fit: Any, model: Model | None, lam: Any, absent: Absent, method: Method) -> External:
     found = to_python(call("describe_model", fit=r_fit, lam=lam))
-    coef = pd.Series(found["coef"], found["names"])
-    _warn_of_omissions(coef, found["offset"][0])
-    if "terms" not in found:
-        return External(_glmnet_coefficients(coef), absent=absent, method=method)
-    terms = [_read_term(term, coef) for term in found["terms"]]
-    if model is None or (frame := model._provenance.frame) is None:
-        weights, coding = _by_name(terms, coef), None
-    else:
-        r_columns = _r_columns(r_fit, terms, frame)
-        translated = _translate(terms, coef, r_columns, model, frame)
-        if translated is None:
-            score = pd.Series(r_columns @ coef.fillna(0).to_numpy(), model._provenance.index)
-            return _as_score(terms, score, absent, method)
-        weights, coding = translated, model._study.coding
-    matrix, cov = weights.to_numpy(), found["cov"].reshape(len(coef), len(coef))
-    values, cov = weights @ coef.fillna(0), matrix @ cov @ matrix.T
-    levels = {} if coding else dict(found["levels"] or {})
-    return FittedExternal(values, cov, absent=absent, method=method, coding=coding, levels=levels)
+    return lend(found, model, partial(_r_columns, r_fit), absent, method)
 
 
 def _as_r_object(r_fit: Any) -> Any:
@@ -128,34 +103,6 @@ def _as_r_object(r_fit: Any) -> Any:
             "converted the fit, fetch it under rpy2.robjects.default_converter."
         )
     return r_fit
-
-
-def _warn_of_omissions(coef: pd.Series[float], has_offset: bool) -> None:
-    if coef.isna().any():
-        warn(f"R could not estimate {listing(coef.index[coef.isna()])}, so its model lacks that.")
-    if has_offset:
-        warn("The R model has an offset, which is not lent. The borrower's own offset is used.")
-
-
-def _glmnet_coefficients(coef: pd.Series[float]) -> pd.Series[float]:
-    unnamed = list(coef.index) == [f"V{j + 1}" for j in range(len(coef))]
-    return coef.set_axis([f"x{j}" for j in range(len(coef))]) if unnamed else coef
-
-
-def _read_term(found: dict[str, Any], coef: pd.Series[float]) -> Term:
-    columns = [j - 1 for j in found["columns"].tolist() if not np.isnan(coef.iloc[j - 1])]
-    return Term(found["label"][0], columns, found["variables"], bool(found["portable"][0]))
-
-
-def _by_name(terms: list[Term], coef: pd.Series[float]) -> pd.DataFrame:
-    """Weights that pick the terms' coefficients, under R's names."""
-    if unclear := [term.label for term in terms if not term.portable]:
-        raise DataError(
-            f"The meaning of {listing(unclear)} depends on R's knots, scaling, labels or "
-            "contrasts. Pass the borrowing model, built from a formula, as the second argument."
-        )
-    identity = pd.DataFrame(np.eye(len(coef)), coef.index, coef.index)
-    return identity.iloc[[j for term in terms for j in term.columns]]
 
 
 def _r_columns(r_fit: Any, terms: list[Term], frame: Frame) -> Floats:
@@ -175,65 +122,3 @@ def _r_columns(r_fit: Any, terms: list[Term], frame: Frame) -> Floats:
     if not np.isfinite(x).all():
         raise DataError("The R model's terms are not finite in some rows. Check their variables.")
     return x.reshape(-1, frame.rows.n_kept).T
-
-
-def _translate(
-    terms: list[Term], coef: pd.Series[float], r_columns: Floats, model: Model, frame: Frame
-) -> pd.DataFrame | None:
-    """Weights that turn R's coefficients into the model's, or None if some term has no such."""
-    table, parts = model._provenance, []
-    find = frame.find
-    needs = [
-        {find(name) for variable in term.variables for name in variable.expression.names}
-        for term in table.coding.as_terms()
-        for _ in range(term.width)
-    ]
-    for term in terms:
-        variables = {*map(find, term.variables)}
-        ours = np.flatnonzero([needed <= variables for needed in needs])
-        weights = _combination(model._study.values(ours).T, r_columns[:, term.columns])
-        if weights is not None:
-            names = [table.columns[j] for j in ours]
-            part = pd.DataFrame(weights, names, coef.index[term.columns])
-            parts.append(part[weights.any(axis=1)])
-        elif (
-            term.portable
-            and not any(needed & variables for needed in needs)
-            and all(_reads_as(coef.index[j], r_columns[:, j], table) for j in term.columns)
-        ):
-            parts.append(_by_name([term], coef))
-        else:
-            return None
-    return pd.concat(parts).groupby(level=0, sort=False).sum().reindex(columns=coef.index).fillna(0)
-
-
-def _reads_as(name: str, values: Floats, table: Provenance) -> bool:
-    """Whether klncc computes R's values from a name that is not among the model's columns."""
-    try:
-        ours = table.omitted_column(name) if values.any() else None
-    except DataError:
-        return False
-    return ours is not None and np.allclose(ours, values, rtol=1e-12, atol=0)
-
-
-def _combination(ours: Floats, theirs: Floats) -> Floats | None:
-    """The only A with theirs = ours · A + a constant, which no likelihood here can see."""
-    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
-    our_size, their_size = (np.linalg.norm(x, axis=0) for x in (ours, theirs))
-    if not (ours.shape[1] and our_size.all()):
-        return None
-    ours, theirs = ours / our_size, theirs / np.where(their_size > 0, their_size, 1)
-    weights, _, rank, _ = np.linalg.lstsq(ours, theirs, rcond=1e-9)
-    if rank < ours.shape[1] or np.linalg.norm(ours @ weights - theirs) > 1e-9:
-        return None
-    return np.where(np.abs(weights) > 1e-9, weights * their_size / our_size[:, None], 0)
-
-
-def _as_score(terms: list[Term], score: Any, absent: Absent, method: Method) -> External:
-    if METHODS[settings.choice(method, "method", list(METHODS))].needs_coefficients:
-        raise DataError(
-            f"The R model's terms are not combinations of this model's, so method={method!r} has "
-            'no coefficients to pull. Use method="kl", or the same terms and knots.'
-        )
-    covers = dict.fromkeys(name for term in terms if term.columns for name in term.variables)
-    return External(score=score, covers=list(covers), absent=absent)

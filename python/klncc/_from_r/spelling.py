@@ -1,0 +1,107 @@
+"""R's names for a model's columns and terms, and for the arguments that messages mention."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from klncc._data import Coding
+from klncc._data.formula.operators import r_text
+from klncc._data.formula.variable import Variable
+
+_WORDS = {
+    "lam": "lambda",
+    "True": "TRUE",
+    "False": "FALSE",
+    "None": "NULL",
+    "cov_type": "cov.type",
+    "penalty_factor": "penalty.factor",
+    "penalty_groups": "penalty.groups",
+    "false_selections": "false.selections",
+    "case_fraction=": "case.fraction=",
+    "n_jobs": "n.jobs",
+    "per_sd": "per.sd",
+    "fit_cv": "kl_cv",
+    "fit_path": "kl_path",
+    "check_external": "kl_check_external",
+    "select_stable": "kl_stability",
+    "sample_ncc": "kl_sample_ncc",
+    "predict_risk": "kl_risk",
+    "curve()": "kl_curve()",
+    "klncc.External": "kl_external",
+    "ConditionalLogit": "kl_clogit",
+    "CoxModel": "kl_coxph",
+    "a dict": "a named list",
+    "pickle it": "use saveRDS()",
+    "data.dropna(subset=[...])": "na.omit()",
+}
+# A word in single quotes is one of the user's names.
+_WORD = re.compile(rf"(?<![\w'.])(?:{'|'.join(map(re.escape, _WORDS))})(?:(?<!\w)|(?![\w']))")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """R's name for each of klncc's. A logical `x` is the term x, and the column xTRUE."""
+
+    terms: dict[str, str] = field(default_factory=dict)  # and variables
+    columns: dict[str, str] = field(default_factory=dict)
+
+    def __or__(self, other: Spelling) -> Spelling:
+        return Spelling(self.terms | other.terms, self.columns | other.columns)
+
+    def term(self, name: str) -> str:
+        return self.terms.get(name, name)
+
+    def column(self, name: str) -> str:
+        return self.columns.get(name, name)
+
+    def with_columns(self, coding: Coding) -> Spelling:
+        """Add R's usual names for the columns that have none yet, as those of a loaded fit."""
+        return Spelling({}, dict(self._usual(coding))) | self
+
+    def from_r(self, names: Any) -> Any:
+        """klncc's names for R's: in a text, in a list, or as the keys of a dict."""
+        ours = {
+            theirs: name for name, theirs in (*reversed(self.terms.items()), *self.columns.items())
+        }
+
+        def translated(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {ours.get(name, name): translated(each) for name, each in value.items()}
+            if isinstance(value, list):
+                return [*map(translated, value)]
+            return ours.get(value, value) if isinstance(value, str) else value
+
+        return translated(names)
+
+    def keys_from_r(self, named: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(self.from_r(list(named)), named.values(), strict=True))
+
+    def labels(self, text: str) -> str:
+        """The text with R's names of columns and terms."""
+        names = self.columns | self.terms
+        if found := [name for name, theirs in names.items() if name != theirs and name in text]:
+            either = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+            text = re.sub(rf"(?<![\w.])(?:{either})(?!\w)", lambda match: names[match[0]], text)
+        return text
+
+    def text(self, text: str) -> str:
+        """A message, also with R's names of functions and arguments."""
+        return _WORD.sub(lambda match: _WORDS[match[0]], self.labels(text))
+
+    def _usual(self, coding: Coding) -> Iterator[tuple[str, str]]:
+        for term in coding.terms or ():
+            for name, parts in term.columns():
+                if name not in self.columns:
+                    pairs = zip(term.variables, parts, strict=True)
+                    yield name, ":".join(self.term(v.label) + _suffix(v, k) for v, k in pairs)
+
+
+def _suffix(variable: Variable, part: int) -> str:
+    if variable.kind == "factor":
+        return r_text(variable.levels[part])
+    if variable.kind == "logical":
+        return r_text(bool(part))
+    return str(part + 1) if variable.width > 1 else ""
