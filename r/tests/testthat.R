@@ -1,0 +1,4 @@
+library(testthat)
+library(klncc)
+
+test_check("klncc")
