@@ -9,12 +9,13 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 CPP_FILES = $(shell find cpp -name '*.cpp' -o -name '*.hpp' -o -name '*.inl')
 
-.PHONY: help install example test sanitize lint format docs figures benchmark benchmark-peers \
+.PHONY: help install example test check-r sanitize lint format docs figures benchmark benchmark-peers \
     wheels test-platforms clean FORCE
 
 help:
 	@echo 'make example          borrow for a nested case-control study of Wilms tumour'
 	@echo 'make test             run tests/, and r_validation/ against R (ARGS goes to pytest)'
+	@echo 'make check-r          run R CMD check on the R package in r/ (needs micromamba)'
 	@echo 'make sanitize         run the core under AddressSanitizer and UBSan (needs LAPACK)'
 	@echo 'make lint             check formatting, lints and types; make format fixes what it can'
 	@echo 'make docs             build the manual as a site, in build/site'
@@ -32,6 +33,9 @@ example: install
 
 test: install $(VENV)/test.group $(VENV)/docs.group
 	scripts/run_tests.sh "$(BIN)/python" $(ARGS)
+
+check-r: install
+	scripts/check_r_package.sh "$(BIN)/python"
 
 sanitize: install $(VENV)/test.group
 	scripts/sanitize.sh "$(BIN)/python"
