@@ -46,6 +46,8 @@ def restored(values: NDArray[np.float64], missing: NDArray[np.bool_] | None) -> 
     bits = int(np.bitwise_or.reduce(known.view(np.uint64)))
     if bits & _BEYOND_FLOAT32 or not bits & _END_OF_FLOAT32:
         return values
+    if (known == np.rint(known)).all():
+        return values
     # The first few values settle it for nearly every other column.
     if not (_are_short(known[:16]) and _are_short(np.unique(known))):
         return values
