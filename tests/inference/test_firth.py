@@ -146,7 +146,9 @@ def test_a_profile_goes_on_past_refits_that_beat_the_estimate():
     # As if the search had stopped short, so that the refits near it are all better.
     top = problem.solve(1e-9)
     claimed = top._replace(coef=top.coef - 0.3, loglik=top.loglik - 0.5)
-    limits = profile_limits(problem, 1e-9, claimed, np.array([[1e-4]]), np.sqrt(2 * (DROP - 0.5)))
+    limits = profile_limits(
+        problem, 1e-9, claimed, np.array([[1e-4]]), np.sqrt(2 * (DROP - 0.5)), True
+    )
     close(limits, usual, 1e-6)
 
 

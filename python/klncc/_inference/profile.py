@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from klncc._core import Status
-from klncc._data.column import Floats
+from klncc._data.column import Codes, Floats
 from klncc._solver.problem import Problem, Solution
 from klncc.errors import ConvergenceWarning, warn
 
@@ -15,20 +15,61 @@ from klncc.errors import ConvergenceWarning, warn
 _LONGEST_MOVE = 1e4
 _LONGEST_FIRST_MOVE = 8  # Wald's limit is the first guess, unless it moves one further than this
 _MOST_STEPS = 200
+# Steps with the estimate's own information, whose lengths are in standard errors.
+_SHORTEST_STEP = 1e-8
+_SLOWEST_RATE = 0.7  # a limit whose steps shrink no faster is left to the refits
 
 
-def profile_limits(problem: Problem, tol: float, best: Solution, cov: Floats, z: float) -> Floats:
+def profile_limits(
+    problem: Problem, tol: float, best: Solution, cov: Floats, z: float, firth: bool
+) -> Floats:
     """For each coefficient, where the deviance has risen by z² with the others refitted.
 
     Firth's likelihood can have several maxima, and the values that pass may then form several
     intervals. The limits span them all.
     """
-    profile = _Profile(problem, tol, best, cov)
     limits = np.full((len(best.coef), 2), np.nan)
-    for j in range(len(best.coef)):
-        if not np.isnan(best.coef[j]):
-            limits[j] = [best.coef[j] + s * profile.distance(j, s, z) for s in (-1, 1)]
+    known = np.flatnonzero(~np.isnan(best.coef))
+    if best.converged and not firth:
+        limits[known] = _all_at_once(problem, best, cov, known, z)
+    if left := np.argwhere(np.isnan(limits[known])).tolist():
+        profile = _Profile(problem, tol, best, cov)
+        for k, side in left:
+            j, sign = int(known[k]), 2 * side - 1
+            limits[j, side] = best.coef[j] + sign * profile.distance(j, sign, z)
     return limits
+
+
+def _all_at_once(problem: Problem, best: Solution, cov: Floats, known: Codes, z: float) -> Floats:
+    """The limits of a concave likelihood that is nearly quadratic, and NaN for any others.
+
+    At a limit the deviance has risen by z², and only that coefficient has a slope. As in Venzon and
+    Moolgavkar's method, each step solves these equations for a quadratic model. Here all the models
+    share the estimate's information, so a step costs one pass over the data for every 16 limits.
+    """
+    core, threads = problem.blocks[0].core, problem.threads
+    cov = cov[np.ix_(known, known)]
+    held, sign = np.repeat(np.arange(len(known)), 2), np.tile([-1.0, 1.0], len(known))
+    coef = np.tile(np.nan_to_num(best.coef), (len(held), 1))
+    gradient, rise = np.zeros((len(held), len(known))), np.zeros(len(held))
+    limits, moving, last = np.full(len(held), np.nan), np.arange(len(held)), np.array(np.inf)
+    while True:
+        j, downhill = held[moving], gradient @ cov
+        room = z * z - rise + (gradient * downhill).sum(axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            slope = sign[moving] * np.sqrt(room / cov[j, j])
+            step = slope[:, None] * cov[j] - downhill
+            gradient[np.arange(len(j)), j] -= slope
+            length = np.sqrt(np.abs((gradient * step).sum(axis=1)))
+        coef[np.ix_(moving, known)] += step
+        done = length < _SHORTEST_STEP
+        limits[moving[done]] = coef[moving[done], known[j[done]]]
+        going = ~done & (length < _SLOWEST_RATE * last)
+        if not going.any():
+            return limits.reshape(-1, 2)
+        moving, last = moving[going], length[going]
+        gradient = core.gradients(coef[moving], threads)[:, known]
+        rise = 2 * (core.losses(coef[moving], threads)[:, 0] + best.loglik)
 
 
 class _Profile:

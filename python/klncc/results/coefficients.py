@@ -203,5 +203,5 @@ class Coefficients(Reported):
                 'method="wald", which is robust.'
             )
         problem = target.own.firth_problem if plan.firth else target.own.problem
-        limits = profile_limits(problem, plan.tol, analysis.own, analysis.own_cov, z)
+        limits = profile_limits(problem, plan.tol, analysis.own, analysis.own_cov, z, plan.firth)
         return np.array([embed(side, target.positions, len(analysis.coef)) for side in limits.T]).T
