@@ -101,7 +101,7 @@ def external(data, lacking=0, **options):
 
 
 def adjusted(data, absent):
-    model = external(data, lacking=2, absent=absent)
+    model = external(data, lacking=data["X"].shape[1] // 2, absent=absent)
     return build(data).fit_cv(external=model, lam="auto", repeats=1)
 
 

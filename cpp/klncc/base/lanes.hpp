@@ -79,14 +79,17 @@ inline bool any_nonzero(const Lane& a) {
   return count > 0;
 }
 
-// Work on rows carries only as many lanes as it needs: 1, 4 or 16.
-constexpr int width_for(Index lanes) { return lanes <= 1 ? 1 : lanes <= 4 ? 4 : kLanes; }
+// Work on rows carries only as many lanes as it needs: 1, 4, 8 or 16.
+constexpr int width_for(Index lanes) {
+  return lanes <= 1 ? 1 : lanes <= 4 ? 4 : lanes <= 8 ? 8 : kLanes;
+}
 
 // Calls `function` with the width as a compile-time constant.
 template <class Function>
 auto with_width(int width, Function function) {
   if (width == 1) return function(std::integral_constant<int, 1>());
   if (width == 4) return function(std::integral_constant<int, 4>());
+  if (width == 8) return function(std::integral_constant<int, 8>());
   return function(std::integral_constant<int, kLanes>());
 }
 

@@ -43,6 +43,14 @@ struct JoinedCurvature : Curvature {
       parts[k] ? parts[k]->differentiate(rows, own) : rows.clear();
     });
   }
+
+  bool diagonal_bound(double* diagonal) const override {
+    std::fill_n(diagonal, start.back(), 0.0);
+    for (Index k = 0; k < length(parts); ++k) {
+      if (parts[k] && !parts[k]->diagonal_bound(diagonal + start[k])) return false;
+    }
+    return true;
+  }
 };
 
 class JoinedLikelihood : public Likelihood {

@@ -78,12 +78,12 @@ void RiskShares::finish(RowValues values, const double* nodes) const {
 }
 
 void RiskShares::apply(RowValues values, Runtime& runtime) const {
-  values.first = 0;  // The graph numbers its own rows, wherever they lie in the study.
-  const Scratch<double> nodes(runtime, graph_.nodes * values.width);
-  std::fill_n(nodes.data(), graph_.nodes * values.width, 0.0);
-  gather(values, nodes.data());
-  couple(nodes.data(), values.width);
-  finish(values, nodes.data());
+  apply_in_steps(values, runtime);
+}
+
+bool RiskShares::diagonal_bound(double* diagonal) const {
+  std::copy(expected_.begin(), expected_.end(), diagonal);
+  return true;
 }
 
 void RiskShares::differentiate(RowValues values, Runtime& runtime) const {
@@ -114,25 +114,55 @@ Doubles RiskShares::share_out(const Doubles& values) const {
   return rows;
 }
 
-CoxLikelihood::CoxLikelihood(const Strata& strata)
-    : graph_(strata),
-      stratum_start_(strata.start),
-      node_events_(graph_.by_node(weighted_events())),
-      observed_(strata.start.back()) {
-  for (Index s = 0; s < length(strata.weight); ++s) {
-    for (Index i = strata.start[s]; i < strata.start[s + 1]; ++i) {
-      observed_[i] = strata.is_event[i] * strata.row_weight[i] * strata.weight[s];
-    }
+namespace {
+
+// Third derivatives come from the graph, which takes them about each risk set's own mean.
+class CoxCurvature final : public RunningCurvature {
+ public:
+  CoxCurvature(const CoxLikelihood& cox, const Timeline& timeline, Buffer<double> lp,
+               Runtime& runtime)
+      : RunningCurvature(timeline, std::move(lp), runtime), cox_(cox) {}
+
+  void differentiate(RowValues values, Runtime& runtime) const override {
+    std::call_once(shared_out_, [&] {
+      shares_.emplace(cox_.graph(), linear_predictor().data(), cox_.weighted_events());
+    });
+    shares_->differentiate(values, runtime);
+  }
+
+ private:
+  const CoxLikelihood& cox_;
+  mutable std::once_flag shared_out_;
+  mutable std::optional<RiskShares> shares_;
+};
+
+}  // namespace
+
+CoxLikelihood::CoxLikelihood(Strata strata)
+    : strata_(std::move(strata)), timeline_(strata_), observed_(timeline_.rows()) {
+  for (Index s = 0; s < length(strata_.weight); ++s) {
+    for (Index i = strata_.start[s]; i < strata_.start[s + 1]; ++i)
+      observed_[i] = strata_.is_event[i] * strata_.weight_of(i) * strata_.weight[s];
   }
 }
 
+const RiskGraph& CoxLikelihood::graph() const {
+  std::call_once(graph_built_, [&] { graph_.emplace(strata_); });
+  return *graph_;
+}
+
 Lane CoxLikelihood::evaluate(RowValues lp, Runtime& runtime) const {
-  const Scratch<double> nodes(runtime, graph_.nodes * lp.width);
   return with_width(lp.width, [&](auto width) {
-    const double spread = KLNCC_DISPATCH(shift_strata<width.value>)(stratum_start_, lp.data);
+    const double spread = KLNCC_DISPATCH(shift_strata<width.value>)(strata_.start, lp.data);
+    Lane loss;
+    if (spread <= kWidestRunningSpread &&
+        evaluate_by_running_sums(timeline_, observed_.data(), lp, loss, runtime))
+      return loss;
     if (spread > kWidestSpread) return evaluate_by_shares(lp, runtime);
+    const Scratch<double> nodes(runtime, graph().nodes * lp.width);
+    const Doubles node_events = graph().by_node(weighted_events());
     return KLNCC_DISPATCH(evaluate_shifted<width.value, double>)(
-        graph_, graph_.weights.links.data(), node_events_.data(), observed_.data(), lp.data,
+        graph(), graph().weights.links.data(), node_events.data(), observed_.data(), lp.data,
         nodes.data());
   });
 }
@@ -142,9 +172,9 @@ Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
   Doubles single(lp.rows);
   for (int lane = 0; lane < lp.width; ++lane) {
     for (Index i = 0; i < lp.rows; ++i) single[i] = lp[i][lane];
-    const RiskShares shares(graph_, single.data(), weighted_events());
-    for (Index t = 0; t < length(graph_.denominators); ++t) {
-      loss[lane] += graph_.denominators[t].weighted_events * shares.log_totals()[t];
+    const RiskShares shares(graph(), single.data(), weighted_events());
+    for (Index t = 0; t < length(graph().denominators); ++t) {
+      loss[lane] += graph().denominators[t].weighted_events * shares.log_totals()[t];
     }
     for (Index i = 0; i < lp.rows; ++i) {
       loss[lane] -= observed_[i] * single[i];
@@ -161,19 +191,25 @@ Evaluator CoxLikelihood::on_rows(RowValues present) const {
   };
 }
 
-std::unique_ptr<Curvature> CoxLikelihood::curvature(const double* lp, Runtime&) const {
+std::unique_ptr<Curvature> CoxLikelihood::curvature(const double* lp, Runtime& runtime) const {
+  Buffer<double> shifted(timeline_.rows());
+  std::copy_n(lp, timeline_.rows(), shifted.data());
+  if (KLNCC_DISPATCH(shift_strata<1>)(strata_.start, shifted.data()) <= kWidestRunningSpread) {
+    auto quick = std::make_unique<CoxCurvature>(*this, timeline_, std::move(shifted), runtime);
+    if (quick->accurate()) return quick;
+  }
   return reweighted_curvature(lp, weighted_events());
 }
 
 std::unique_ptr<Curvature> CoxLikelihood::reweighted_curvature(const double* lp,
                                                                const Doubles& events) const {
-  return std::make_unique<RiskShares>(graph_, lp, events);
+  return std::make_unique<RiskShares>(graph(), lp, events);
 }
 
 Doubles CoxLikelihood::weighted_events() const {
   Doubles events;
-  events.reserve(graph_.denominators.size());
-  for (const Denominator& term : graph_.denominators) events.push_back(term.weighted_events);
+  events.reserve(graph().denominators.size());
+  for (const Denominator& term : graph().denominators) events.push_back(term.weighted_events);
   return events;
 }
 
@@ -193,7 +229,7 @@ void CoxOnRows::for_each_time(Visit visit) const {
 
 CoxOnRows::CoxOnRows(const CoxLikelihood& cox, RowValues present)
     : cox_(cox),
-      graph_(cox.graph_),
+      graph_(cox.graph()),
       present_(present.slice(0, graph_.rows())),
       observed_(graph_.rows()),
       events_(graph_.denominators.size()),
@@ -223,7 +259,7 @@ Lane CoxOnRows::evaluate(RowValues lp, Runtime& runtime) const {
   const Scratch<double> nodes(runtime, graph_.nodes * kLanes);
   send_away(present_, nullptr, lp.slice(0, graph_.rows()));
   Lane failed;
-  if (KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.stratum_start_, lp.data) > kWidestSpread) {
+  if (KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.strata_.start, lp.data) > kWidestSpread) {
     for (Index k = 0; k < graph_.rows() * kLanes; ++k) {
       if (lp.data[k] < -kWidestSpread) failed[k % kLanes] = std::nan("");
     }
@@ -245,7 +281,7 @@ void CoxOnRows::schoenfeld_residuals(RowValues lp, RowValues values, Runtime& ru
   };
   std::copy_n(lp.data, count, risk.data);
   send_away(present_, nullptr, risk);
-  KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.stratum_start_, risk.data);
+  KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.strata_.start, risk.data);
   exponentiate(risk.data, count);
   const Lanes totals = by_node();
   std::transform(risk.data, risk.data + count, values.data, risk.data, std::multiplies<>());

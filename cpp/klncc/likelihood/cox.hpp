@@ -1,7 +1,9 @@
 #pragma once
 
-#include "klncc/likelihood/likelihood.hpp"
-#include "klncc/likelihood/risk_graph.hpp"
+#include <mutex>
+#include <optional>
+
+#include "klncc/likelihood/running_sums.hpp"
 
 namespace klncc {
 
@@ -15,6 +17,7 @@ class RiskShares final : public Curvature, public CurvatureSteps {
 
   void apply(RowValues values, Runtime& runtime) const override;
   void differentiate(RowValues values, Runtime& runtime) const override;
+  bool diagonal_bound(double* diagonal) const override;
   const CurvatureSteps* steps() const override { return this; }
 
   Index nodes() const override { return graph_.nodes; }
@@ -39,26 +42,28 @@ class RiskShares final : public Curvature, public CurvatureSteps {
   Doubles flow_;  // the weighted events that pass through each node
 };
 
-// Cox's partial likelihood: A = Σ events · log(Σ weight · exp(lp) over the risk set).
+// Cox's partial likelihood: A = Σ events · log(Σ weight · exp(lp) over the risk set). It takes
+// running sums where they are accurate, and otherwise the risk graph.
 class CoxLikelihood : public Likelihood {
  public:
-  explicit CoxLikelihood(const Strata& strata);
+  explicit CoxLikelihood(Strata strata);
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override;
   Evaluator on_rows(RowValues present) const override;
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override;
   std::unique_ptr<Curvature> reweighted_curvature(const double* lp, const Doubles& events) const;
 
-  const RiskGraph& graph() const { return graph_; }
+  const RiskGraph& graph() const;  // built on first use
   Doubles weighted_events() const;
 
  private:
   friend class CoxOnRows;
   Lane evaluate_by_shares(RowValues lp, Runtime& runtime) const;
 
-  RiskGraph graph_;
-  Indices stratum_start_;
-  Doubles node_events_;
+  Strata strata_;
+  Timeline timeline_;
+  mutable std::once_flag graph_built_;
+  mutable std::optional<RiskGraph> graph_;
   Doubles observed_;  // ξ, with its weights
 };
 

@@ -20,6 +20,16 @@ class CurvatureSteps {
 
  protected:
   ~CurvatureSteps() = default;
+
+  // All three steps, for all the curvature's own rows, wherever they lie in the study.
+  void apply_in_steps(RowValues values, Runtime& runtime) const {
+    values.first = 0;
+    const Scratch<double> sums(runtime, nodes() * values.width);
+    std::fill_n(sums.data(), nodes() * values.width, 0.0);
+    gather(values, sums.data());
+    couple(sums.data(), values.width);
+    finish(values, sums.data());
+  }
 };
 
 // ∇²A at one linear predictor, as an operator. It refers to the likelihood that made it.
@@ -30,6 +40,9 @@ class Curvature {
   virtual void apply(RowValues values, Runtime& runtime) const = 0;
   // Replaces each lane v by ∇³A[v, v], which is the gradient of v'∇²A v in lp.
   virtual void differentiate(RowValues values, Runtime& runtime) const = 0;
+  // Writes a diagonal matrix that is no smaller than ∇²A, and returns whether it knows one. If it
+  // does, ∇²A also maps a constant to zero.
+  virtual bool diagonal_bound(double* /*diagonal*/) const { return false; }
   // Null if it has no such form.
   virtual const CurvatureSteps* steps() const { return nullptr; }
 };

@@ -36,7 +36,7 @@ class Builder {
     graph_.weights.uses.resize(uses_.size());
     for (Index i = 0; i < rows; ++i) {
       for (Index e = graph_.uses.start[i]; e < graph_.uses.start[i + 1]; ++e)
-        graph_.weights.uses[e] = strata_.row_weight[i];
+        graph_.weights.uses[e] = strata_.weight_of(i);
     }
   }
 
@@ -133,7 +133,7 @@ class Builder {
     }
     double weighted_events = 0;
     for (Index k = 0; k < events; ++k)
-      weighted_events += strata_.row_weight[event[k]] * stratum_weight;
+      weighted_events += strata_.weight_of(event[k]) * stratum_weight;
     if (!events_apart(t)) return graph_.denominators.push_back({at_risk, weighted_events, *event});
     add_members(events_, t);
     const Index tied = close_node(), links = at_risk == kNone ? 1 : 2;

@@ -16,8 +16,12 @@ struct Strata {
   Indices start{0};  // one more entry than there are strata
   Doubles weight;    // by stratum: multiplies its terms
   std::vector<char> is_event;
-  Doubles time, entry, row_weight;  // entry is empty if all are at risk from the start
+  Doubles time;
+  Doubles entry;       // empty if all are at risk from the start
+  Doubles row_weight;  // empty if all are 1
   bool efron = true;
+
+  double weight_of(Index row) const { return row_weight.empty() ? 1 : row_weight[row]; }
 };
 
 // Lists of values by key: those of key k are at start[k]..start[k + 1].

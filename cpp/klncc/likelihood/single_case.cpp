@@ -25,15 +25,28 @@ struct SingleCaseCurvature : Curvature {
       KLNCC_DISPATCH(third_cumulants<width.value>)(sets, expected.data(), values.data);
     });
   }
+
+  // Both p and 2p(1 − p) are bounds. The second is tighter where one row has most of the chance.
+  bool diagonal_bound(double* diagonal) const override {
+    for (Index s = 0; s < sets.count(); ++s) {
+      const double per_weight = 1 / sets.weight[s];
+      double squares = 0;
+      for (Index i = sets.start[s]; i < sets.start[s + 1]; ++i)
+        squares += expected[i] * expected[i];
+      const double lopsided = squares * per_weight * per_weight > 0.5;
+      for (Index i = sets.start[s]; i < sets.start[s + 1]; ++i)
+        diagonal[i] = expected[i] * (1 + lopsided * (1 - 2 * expected[i] * per_weight));
+    }
+    return true;
+  }
 };
 
 class SingleCase : public Likelihood {
  public:
   explicit SingleCase(MatchedSets sets) : sets_(std::move(sets)) {
-    case_row_.reserve(sets_.count());
-    for (Index i = 0; i < length(sets_.is_case); ++i) {
-      if (sets_.is_case[i]) case_row_.push_back(i);
-    }
+    case_row_.resize(sets_.count() + 1);
+    for (Index i = 0, set = 0; i < length(sets_.is_case); set += sets_.is_case[i++])
+      case_row_[set] = i;
   }
 
   Lane evaluate(RowValues lp, Runtime&) const override { return softmax(lp, 1); }

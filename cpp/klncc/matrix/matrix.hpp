@@ -43,6 +43,13 @@ class Columns {
   virtual double entries() const = 0;
 };
 
+// The stored entries of a sparse column, by ascending row in RowOrder.
+struct NonZeros {
+  const std::uint32_t* row;
+  const double* value;
+  Index count;
+};
+
 // A design matrix, with rows in a RowOrder. No likelihood changes when a constant is added to the
 // rows of one group, so the products are free to leave such constants out.
 class Matrix {
@@ -57,6 +64,10 @@ class Matrix {
 
   // A faster, single-precision stand-in for use by one thread, or null if there is none.
   virtual std::unique_ptr<Matrix> approximation() const { return nullptr; }
+
+  // Only a sparse matrix has non-zeros to give.
+  virtual bool sparse() const { return false; }
+  virtual NonZeros non_zeros(Index /*column*/) const { return {}; }
 
   // Writes a column as the caller gave it, constants included, in RowOrder.
   virtual void read_column(Index column, double* out) const = 0;

@@ -1,20 +1,21 @@
 // Compressed columns. Nothing is centred, so zeros stay zeros.
 
 #include <numeric>
+#include <stdexcept>
 
 #include "klncc/matrix/matrix.hpp"
 
 namespace klncc {
 namespace {
 
-struct Entry {
-  Index row;
-  double value;
-};
+constexpr Index kAhead = 16;  // entries, by which a product reads ahead in `row`
 
+// Entries are by ascending row within a column.
+template <class T>
 struct SparseColumns {
-  Indices start;
-  std::vector<Entry> entries;  // by ascending row within a column
+  const Index* start;
+  const std::uint32_t* row;
+  const T* value;
 };
 
 }  // namespace
@@ -26,32 +27,53 @@ struct SparseColumns {
 namespace klncc {
 namespace {
 
+// In single precision the rows' lanes are floats too, which halves what is read at random.
+template <class T>
 class SparseSelection : public Columns {
  public:
-  SparseSelection(const SparseColumns& x, const Indices& columns) : x_(x), columns_(columns) {
+  SparseSelection(SparseColumns<T> x, const Indices& columns) : x_(x), columns_(columns) {
     for (Index j : columns) entries_ += x.start[j + 1] - x.start[j];
   }
 
   void multiply(const Lane* coef, RowValues out, Runtime& runtime) const override {
-    out.clear();
-    with_width(out.width, [&](auto width) {
-      KLNCC_DISPATCH(add_columns<width.value>)(x_, columns_, coef, out);
-    });
+    const Index size = out.rows * out.width;
+    const auto add_up = [&](T* rows) {
+      std::fill_n(rows, size, T{0});
+      with_width(out.width, [&](auto width) {
+        KLNCC_DISPATCH(add_columns<T, width.value>)(x_, columns_, coef, rows);
+      });
+    };
+    if constexpr (std::is_same_v<T, double>) {
+      add_up(out.data);
+    } else {
+      const Scratch<T> rows(runtime, size);
+      add_up(rows.data());
+      KLNCC_DISPATCH(convert<T, double>)(rows.data(), size, out.data);
+    }
     runtime.poll();
   }
 
   void correlate(RowValues values, Lane* sums, Runtime& runtime) const override {
     const auto kernel = with_width(
-        values.width, [](auto width) { return KLNCC_DISPATCH(dot_columns<width.value>); });
-    runtime.share_out(length(columns_), 50 * entries_, [&](Index begin, Index end, Runtime&) {
-      kernel(x_, columns_.data() + begin, end - begin, values, sums + begin);
-    });
+        values.width, [](auto width) { return KLNCC_DISPATCH(dot_columns<T, width.value>); });
+    const auto dot_with = [&](const T* rows) {
+      runtime.share_out(length(columns_), 50 * entries_, [&](Index begin, Index end, Runtime&) {
+        kernel(x_, columns_.data() + begin, end - begin, rows, sums + begin);
+      });
+    };
+    if constexpr (std::is_same_v<T, double>) {
+      dot_with(values.data);
+    } else {
+      const Scratch<T> rows(runtime, values.rows * values.width);
+      KLNCC_DISPATCH(convert<double, T>)(values.data, values.rows * values.width, rows.data());
+      dot_with(rows.data());
+    }
   }
 
   double entries() const override { return entries_; }
 
  private:
-  const SparseColumns& x_;
+  SparseColumns<T> x_;
   const Indices& columns_;
   double entries_ = 0;
 };
@@ -60,77 +82,142 @@ class SparseMatrix : public Matrix {
  public:
   SparseMatrix(const SparseInput& input, const RowOrder& order, const Doubles& weights,
                Runtime& runtime)
-      : rows_(order.rows()), summaries_(input.columns) {
-    Indices position(rows_), group(rows_);
+      : rows_(order.rows()),
+        start_(input.column_start, input.column_start + input.columns + 1),
+        row_(start_.back() + kAhead + 1),
+        value_(start_.back()),
+        summaries_(input.columns) {
+    if (rows_ > std::numeric_limits<std::uint32_t>::max())
+      throw std::length_error("A sparse matrix can have at most 4,294,967,295 rows.");
+    std::vector<std::uint32_t> position(rows_), group(rows_);
     for (Index g = 0; g < order.groups(); ++g) {
       for (Index i = order.group_start[g]; i < order.group_start[g + 1]; ++i) {
         position[order.source[i]] = i;
         group[i] = g;
       }
     }
+    std::fill_n(row_.data() + start_.back(), kAhead + 1, 0);
+    for (Index k = 0; k < start_.back(); ++k) row_.data()[k] = position[input.row[k]];
+    std::copy_n(input.value, start_.back(), value_.data());
     const double total = weights.empty() ? static_cast<double>(rows_)
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
-    x_.start.assign(input.column_start, input.column_start + input.columns + 1);
-    x_.entries.resize(x_.start.back());
     for (Index j = 0; j < input.columns; ++j) {
-      Entry *begin = x_.entries.data() + x_.start[j], *end = x_.entries.data() + x_.start[j + 1];
-      for (Index k = x_.start[j]; k < x_.start[j + 1]; ++k) {
-        x_.entries[k] = {position[input.row[k]], input.value[k]};
-      }
-      std::sort(begin, end, [](const Entry& a, const Entry& b) { return a.row < b.row; });
-      summaries_[j] = summarise(begin, end, order, group);
-      summaries_[j].variance = variance(begin, end, weights, total);
-      runtime.poll();
+      sort_by_row(j, runtime);
+      summaries_[j] = summarise(non_zeros(j), order, group);
+      summaries_[j].variance = variance(non_zeros(j), weights, total);
+      if (j % 64 == 0) runtime.poll();
     }
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
-    return std::make_unique<SparseSelection>(x_, columns);
+    return std::make_unique<SparseSelection<double>>(with_values(value_.data()), columns);
   }
   bool divisible() const override { return false; }
+  std::unique_ptr<Matrix> approximation() const override;
+
+  bool sparse() const override { return true; }
+  NonZeros non_zeros(Index column) const override {
+    const Index first = start_[column];
+    return {row_.data() + first, value_.data() + first, start_[column + 1] - first};
+  }
 
   void read_column(Index column, double* out) const override {
     std::fill_n(out, rows_, 0.0);
-    for (Index k = x_.start[column]; k < x_.start[column + 1]; ++k) {
-      out[x_.entries[k].row] = x_.entries[k].value;
-    }
+    const NonZeros x = non_zeros(column);
+    for (Index k = 0; k < x.count; ++k) out[x.row[k]] = x.value[k];
   }
   const std::vector<ColumnSummary>& summaries() const override { return summaries_; }
 
+  // The same pattern of entries.
+  template <class T>
+  SparseColumns<T> with_values(const T* values) const {
+    return {start_.data(), row_.data(), values};
+  }
+
  private:
-  static ColumnSummary summarise(const Entry* begin, const Entry* end, const RowOrder& order,
-                                 const Indices& group) {
+  // A radix sort, a byte at a time.
+  void sort_by_row(Index column, Runtime& runtime) {
+    const Index count = start_[column + 1] - start_[column];
+    std::uint32_t* row = row_.data() + start_[column];
+    double* value = value_.data() + start_[column];
+    if (std::is_sorted(row, row + count)) return;
+    const Scratch<std::uint32_t> old_row(runtime, count);
+    const Scratch<double> old_value(runtime, count);
+    for (int shift = 0; (rows_ - 1) >> shift > 0; shift += 8) {
+      std::copy_n(row, count, old_row.data()), std::copy_n(value, count, old_value.data());
+      std::uint32_t next[256] = {};
+      for (Index k = 0; k < count; ++k) ++next[row[k] >> shift & 255];
+      std::exclusive_scan(next, next + 256, next, 0u);
+      for (Index k = 0; k < count; ++k) {
+        const Index place = next[old_row.data()[k] >> shift & 255]++;
+        row[place] = old_row.data()[k], value[place] = old_value.data()[k];
+      }
+    }
+  }
+
+  static ColumnSummary summarise(NonZeros x, const RowOrder& order,
+                                 const std::vector<std::uint32_t>& group) {
     ColumnSummary summary;
-    summary.entries = end - begin;
-    while (begin != end) {
-      const Index g = group[begin->row];
-      const Entry* next = std::find_if(begin, end, [&](auto& e) { return group[e.row] != g; });
-      const bool has_zeros = next - begin < order.group_start[g + 1] - order.group_start[g];
-      const double anchor = has_zeros ? 0 : begin->value;
-      for (; begin != next; ++begin) {
-        summary.largest_value = std::max(summary.largest_value, std::abs(begin->value - anchor));
-        summary.squares += begin->value * begin->value;
+    summary.entries = x.count;
+    for (Index k = 0, next; k < x.count; k = next) {
+      const Index g = group[x.row[k]], end = order.group_start[g + 1];
+      for (next = k + 1; next < x.count && x.row[next] < end;) ++next;
+      const double anchor = next - k < end - order.group_start[g] ? 0 : x.value[k];
+      for (; k < next; ++k) {
+        summary.largest_value = std::max(summary.largest_value, std::abs(x.value[k] - anchor));
+        summary.squares += x.value[k] * x.value[k];
       }
     }
     return summary;
   }
 
-  static double variance(const Entry* begin, const Entry* end, const Doubles& weights,
-                         double total) {
-    const auto weight = [&](const Entry* e) { return weights.empty() ? 1 : weights[e->row]; };
+  static double variance(NonZeros x, const Doubles& weights, double total) {
+    const auto weight = [&](Index k) { return weights.empty() ? 1 : weights[x.row[k]]; };
     double mean = 0, stored = 0, squares = 0;
-    for (const Entry* e = begin; e != end; ++e) mean += weight(e) * e->value, stored += weight(e);
+    for (Index k = 0; k < x.count; ++k) mean += weight(k) * x.value[k], stored += weight(k);
     mean /= total;
-    for (const Entry* e = begin; e != end; ++e) {
-      squares += weight(e) * (e->value - mean) * (e->value - mean);
-    }
+    for (Index k = 0; k < x.count; ++k)
+      squares += weight(k) * (x.value[k] - mean) * (x.value[k] - mean);
     return (squares + std::max(total - stored, 0.0) * mean * mean) / total;
   }
 
   Index rows_;
-  SparseColumns x_;
+  Indices start_;
+  Buffer<std::uint32_t> row_;
+  Buffer<double> value_;
   std::vector<ColumnSummary> summaries_;
 };
+
+class SinglePrecisionSparse : public Matrix {
+ public:
+  SinglePrecisionSparse(const SparseMatrix& original, const double* values, Index count)
+      : original_(original), value_(count) {
+    KLNCC_DISPATCH(convert<double, float>)(values, count, value_.data());
+  }
+
+  std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
+    return std::make_unique<SparseSelection<float>>(original_.with_values(value_.data()), columns);
+  }
+  bool divisible() const override { return false; }
+  void read_column(Index column, double* out) const override { original_.read_column(column, out); }
+  const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
+
+ private:
+  const SparseMatrix& original_;
+  Buffer<float> value_;
+};
+
+// Nothing is centred, so a float serves only columns whose values are not far above their
+// differences within groups, and are well inside its range.
+std::unique_ptr<Matrix> SparseMatrix::approximation() const {
+  const bool serves = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
+    const double largest = column.largest_value;
+    return largest == 0 || (largest > 1e-10 && largest < 1e10 &&
+                            column.squares < 4 * largest * largest * column.entries);
+  });
+  if (!serves) return nullptr;
+  return std::make_unique<SinglePrecisionSparse>(*this, value_.data(), start_.back());
+}
 
 }  // namespace
 

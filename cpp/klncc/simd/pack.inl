@@ -105,12 +105,37 @@ struct Extremes {
 
   KLNCC_INLINE Extremes(const double* values, Index rows, Index stride = W) {
     top = bottom = Pack<double, W>::load(values);
-    for (Index i = 1; i < rows; ++i) {
+    Index i = 1;
+    if constexpr (W == 1) {
+      // One lane alone would wait for each comparison, so a long run is folded into many.
+      if (stride == 1 && rows >= 4 * kLanes) {
+        const Extremes<kLanes> folded(values, rows / kLanes);
+        top = folded.top.largest(), bottom = -(folded.bottom * -1).largest();
+        i = rows / kLanes * kLanes;
+      }
+    }
+    for (; i < rows; ++i) {
       const auto row = Pack<double, W>::load(values + i * stride);
       top = max(top, row), bottom = min(bottom, row);
     }
   }
 };
+
+// Σ_i weights[i] · values[i], over rows of lanes.
+template <int W>
+KLNCC_INLINE Pack<double, W> weighted_sum(const double* values, const double* weights, Index rows) {
+  Pack<double, W> sum = 0;
+  Index i = 0;
+  if constexpr (W == 1) {
+    using Folded = Pack<double, kLanes>;
+    Folded folded = 0;
+    for (; i + kLanes <= rows; i += kLanes)
+      folded += Folded::load(values + i) * Folded::load(weights + i);
+    sum = folded.sum();
+  }
+  for (; i < rows; ++i) sum += Pack<double, W>::load(values + i * W) * weights[i];
+  return sum;
+}
 
 // sums[c] += Σ_i columns[c][i] · values[i], for C columns and the rows i in [begin, end). This
 // register tile is the inner loop of both X'r and coordinate descent. Inlined, GCC would keep its

@@ -12,6 +12,8 @@ constexpr double kSweepsPerStep = 5;      // of coordinate descent, at a cycle f
 constexpr double kUpdateCycles = 700;     // for each coefficient, in a step without a Gram matrix
 constexpr double kCoordinateCycles = 50;  // for each coefficient in a sweep, beyond its Gram row
 constexpr double kCurvatureCost = 0.5;    // in evaluations, of a refresh with no Gram matrix
+constexpr double kNonZeroCycles = 4;      // for each non-zero, in a sweep of them
+constexpr double kSweepsPerGram = 20;     // that one Gram matrix serves, as a rule
 
 // A Gram matrix pays while its entries number no more than a multiple of one Hessian-vector
 // product's cycles. Ridge needs few products, as a rule. Strongly correlated columns turn out to
@@ -29,7 +31,9 @@ bool all_unpenalised(const WorkingSet& set) {
 QuadraticModel::QuadraticModel(SmoothPart& smooth)
     : smooth_(smooth),
       single_{{}, GramSolver<float>(smooth.runtime())},
-      double_{{}, GramSolver<double>(smooth.runtime())} {}
+      double_{{}, GramSolver<double>(smooth.runtime())},
+      sparse_(smooth),
+      sparse_serves_(smooth.lone_block() && smooth.lone_block()->study.matrix().sparse()) {}
 
 void QuadraticModel::refresh(const Lanes& theta, const Indices& support, int lane,
                              Precision precision) {
@@ -38,10 +42,11 @@ void QuadraticModel::refresh(const Lanes& theta, const Indices& support, int lan
   precision_ = precision;
   single_.gram.clear();
   double_.gram.clear();
+  sparse_.forget();
 }
 
 double QuadraticModel::refresh_cost(const WorkingSet& set, int width) const {
-  if (!worth_storing(set)) return kCurvatureCost;
+  if (descends_on_non_zeros(set) || !worth_storing(set)) return kCurvatureCost;
   const double size = length(set.coefficients()), rows = smooth_.rows();
   const double entries = smooth_.entries(set.coefficients()) / rows;
   const double sweeps = all_unpenalised(set) ? 0 : kSweepsPerStep * size * size / rows;
@@ -51,6 +56,18 @@ double QuadraticModel::refresh_cost(const WorkingSet& set, int width) const {
   const double known = std::min<double>(size, std::max(single_.gram.size(), double_.gram.size()));
   return std::ceil(known / kLanes) *
          (entries / kGramEntries * known / std::max(size, 1.0) + kPassCycles) / iteration;
+}
+
+// It does when a sweep of the non-zeros costs less than one of the Gram matrix, with that sweep's
+// share of building the matrix.
+bool QuadraticModel::descends_on_non_zeros(const WorkingSet& set) const {
+  if (!sparse_serves_ || precision_ != Precision::kSingle || all_unpenalised(set) ||
+      set.groups().size() < set.coefficients().size())
+    return false;
+  const double size = length(set.coefficients()), entries = smooth_.entries(set.coefficients());
+  const double rows = kPassCycles * smooth_.rows();
+  const double building = size / kLanes * (kNonZeroCycles * entries / 2 + rows);
+  return kNonZeroCycles * entries + rows < size * size + building / kSweepsPerGram;
 }
 
 bool QuadraticModel::worth_storing(const WorkingSet& set) const {
@@ -95,11 +112,16 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
   ridge_only_ = !any_nonzero(strength.lasso);
   Lanes x = subproblem.theta;
   if (members.empty() || lanes.none()) return x;
+  if (descends_on_non_zeros(set)) {
+    sparse_serves_ = sparse_.minimise(*curvatures_[0], members, subproblem, x);
+    if (sparse_serves_) return x;
+    x = subproblem.theta;
+  }
   if (worth_storing(set)) {
     with_gram(set,
               [&](auto gram, auto& solver) { solver.minimise(gram, std::move(subproblem), x); });
   } else {
-    const int width = width_for(64 - __builtin_clzll(lanes.to_ullong()));
+    const int width = subproblem.width();
     const auto hessian_times = [&](const Lanes& in, Lanes& out) {
       std::fill(out.begin(), out.end(), Lane());
       smooth_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), width}},

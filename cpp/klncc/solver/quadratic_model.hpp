@@ -1,6 +1,7 @@
 #pragma once
 
 #include "klncc/solver/gram_solver.hpp"
+#include "klncc/solver/sparse_descent.hpp"
 #include "klncc/solver/working_set.hpp"
 
 namespace klncc {
@@ -31,6 +32,7 @@ class QuadraticModel {
   };
   template <class Function>
   auto with_gram(const WorkingSet& set, Function function);
+  bool descends_on_non_zeros(const WorkingSet& set) const;
   bool worth_storing(const WorkingSet& set) const;
   Doubles typical_curvatures(const WorkingSet& set) const;
 
@@ -41,6 +43,8 @@ class QuadraticModel {
   int products_per_step_ = 0;  // the most that a subproblem has taken without a Gram matrix
   Stored<float> single_;
   Stored<double> double_;
+  SparseDescent sparse_;
+  bool sparse_serves_;  // until it has once failed
 };
 
 // The listed coefficients whose columns are combinations of earlier ones, or carry no information.

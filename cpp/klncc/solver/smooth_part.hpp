@@ -66,6 +66,11 @@ class SmoothPart {
 
   Index size() const { return problem_.size(); }
   bool self_penalised() const { return problem_.self_penalised(); }
+  // The only block, or null if there are several.
+  const Block* lone_block() const {
+    return problem_.blocks.size() == 1 ? problem_.blocks.data() : nullptr;
+  }
+  double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }
   double weighted_events() const { return weighted_events_; }  // the scale of changes in the value
   double magnitude() const { return weighted_events_ + std::abs(origin_loss_); }

@@ -17,6 +17,7 @@ struct Subproblem {
   double sweeps_per_pass;  // how many sweeps of the Gram matrix cost one pass over the data
 
   Index size() const { return length(theta); }
+  int width() const { return width_for(64 - __builtin_clzll(lanes.to_ullong())); }
 };
 
 struct Descended {

@@ -11,6 +11,7 @@ enum Kind { kRiskSets, kSingleCase, kSeveralCases, kNoContrast, kKinds };
 
 struct Group {
   Index rows = 0, events = 0, next = 0;  // `next` is where its next row goes
+  double weighted_events = 0;
   Kind kind = kNoContrast;
 };
 
@@ -33,11 +34,24 @@ class Arrangement {
  public:
   explicit Arrangement(const Outcome& outcome) : outcome_(outcome) {
     std::vector<Group> groups(*std::max_element(outcome.group, outcome.group + outcome.rows) + 1);
-    for (Index row = 0; row < outcome.rows; ++row) {
-      ++groups[outcome.group[row]].rows;
-      groups[outcome.group[row]].events += outcome.event[row];
+    // A run of one group is totalled in registers, which spares each row a wait for the last.
+    for (Index row = 0; row < outcome.rows;) {
+      const Index code = outcome.group[row], first = row;
+      Index events = 0;
+      double weighted = 0;
+      for (; row < outcome.rows && outcome.group[row] == code; ++row) {
+        events += outcome.event[row];
+        if (outcome.weight) weighted += outcome.event[row] * outcome.weight[row];
+      }
+      Group& group = groups[code];
+      group.rows += row - first, group.events += events;
+      group.weighted_events += outcome.weight ? weighted : events;
     }
-    for (Group& group : groups) group.kind = kind_of(group, outcome);
+    for (Group& group : groups) {
+      group.kind = kind_of(group, outcome);
+      if (group.kind != kNoContrast) weighted_events_ += group.weighted_events;
+    }
+    order.group_start.reserve(groups.size() + 1);
     order.group_start.assign(1, 0);
     for (int kind = 0; kind < kKinds; ++kind) {
       first_group_[kind] = order.groups();
@@ -53,6 +67,8 @@ class Arrangement {
 
   Index first_row(int kind) const { return order.group_start[first_group_[kind]]; }
   Index informative_groups() const { return first_group_[kNoContrast]; }
+
+  double weighted_events() const { return weighted_events_; }
 
   template <class T, class Source>
   std::vector<T> gather(const Source* values, Index first, Index count) const {
@@ -80,6 +96,8 @@ class Arrangement {
 
   MatchedSets sets(const Run& run) const {
     MatchedSets sets;
+    sets.start.reserve(run.last_group - run.first_group + 1);
+    sets.weight.reserve(run.last_group - run.first_group);
     for (Index g = run.first_group; g < run.last_group; ++g) {
       sets.start.push_back(order.group_start[g + 1] - run.first_row);
       sets.weight.push_back(outcome_.weight ? outcome_.weight[order.source[order.group_start[g]]]
@@ -95,12 +113,12 @@ class Arrangement {
     Strata strata{std::move(groups.start),
                   std::move(groups.weight),
                   std::move(groups.is_case),
-                  Doubles(count, 0.0),
+                  // A matched set is a stratum with one time.
+                  outcome_.time ? gather<double>(outcome_.time, 0, count) : Doubles(count),
                   {},
-                  Doubles(count, 1.0),
+                  {},
                   outcome_.ties != Ties::kBreslow};
-    if (!outcome_.time) return strata;  // A matched set is a stratum with one time.
-    strata.time = gather<double>(outcome_.time, 0, count);
+    if (!outcome_.time) return strata;
     if (outcome_.entry) strata.entry = gather<double>(outcome_.entry, 0, count);
     if (outcome_.weight) strata.row_weight = gather<double>(outcome_.weight, 0, count);
     std::fill(strata.weight.begin(), strata.weight.end(), 1.0);
@@ -112,6 +130,8 @@ class Arrangement {
  private:
   // A cohort's rows go in order of time, so that its sums run through memory in sequence.
   void place_rows(std::vector<Group>& groups) {
+    if (outcome_.time && groups.size() == 1)
+      return order.source.assign(outcome_.by_time, outcome_.by_time + outcome_.rows);
     order.source.resize(outcome_.rows);
     for (Index k = 0; k < outcome_.rows; ++k) {
       const Index row = outcome_.time ? outcome_.by_time[k] : k;
@@ -121,6 +141,7 @@ class Arrangement {
 
   const Outcome& outcome_;
   Index first_group_[kKinds + 1];
+  double weighted_events_ = 0;
 };
 
 }  // namespace
@@ -147,10 +168,7 @@ Doubles Study::arrange(const Outcome& outcome) {
   likelihood_ = concatenate(parts);
 
   const Index informative = arranged.first_row(kNoContrast);
-  for (Index i = 0; i < informative; ++i) {
-    const Index row = arranged.order.source[i];
-    weighted_events_ += outcome.event[row] * (outcome.weight ? outcome.weight[row] : 1);
-  }
+  weighted_events_ = arranged.weighted_events();
   row_curvature_ = weighted_events_ / outcome.rows;
   contrasts_ = informative - arranged.informative_groups();
   Doubles weights;

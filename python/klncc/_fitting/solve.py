@@ -42,6 +42,7 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
 def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solutions:
     solutions = Solutions(len(settings))
     start, remaining = None, []
+    adjusted = any(way.adjusted.any() for way in plan.ways)
     for i, setting in enumerate(settings):
         try:
             solutions.found[i] = None if setting.lam else plan.closed_form(setting)
@@ -65,7 +66,9 @@ def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -
             for way in plan.ways:
                 found = [*map(way.reported, found)]
             for i, solution in zip(run, found, strict=False):
-                solutions.found[i] = mark_separation(plan.ways, settings[i], solution)
+                solutions.found[i] = (
+                    mark_separation(plan.ways, settings[i], solution) if adjusted else solution
+                )
             if (
                 saturated
                 or len(found) < len(run)

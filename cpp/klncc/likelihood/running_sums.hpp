@@ -1,0 +1,73 @@
+// The risk-set totals of a cohort, as one running sum back through time for each stratum.
+//
+// This is the quick way, and it serves nearly all data. But a late entrant has to be subtracted
+// again, and a huge risk would take the others' digits with it. So each call measures that loss,
+// and declines if it matters. The risk graph then takes over.
+#pragma once
+
+#include "klncc/likelihood/likelihood.hpp"
+#include "klncc/likelihood/risk_graph.hpp"
+
+namespace klncc {
+
+// A stratum has a node for the time before its first event, and one for each risk set. Under
+// Efron's rule, a risk set with tied events is followed by a node for the same set without them. A
+// row counts in the nodes after its `entry` node, up to and including its `exit` node.
+struct Timeline {
+  using Node = std::uint32_t;
+  // weighted_events · log(share · the node's total + (1 − share) · the next node's), a term of A.
+  struct Term {
+    Index node;
+    double share, weighted_events;
+  };
+
+  std::vector<Node, AlignedAllocator<Node>> exit, entry;  // by row; no entry without late entrants
+  Indices first_node{0};                                  // one more entry than there are strata
+  std::vector<Term, AlignedAllocator<Term>> terms;
+  const double* row_weight;  // the strata's own, or null
+  double weighted_events = 0;
+
+  explicit Timeline(const Strata& strata);
+  Index rows() const { return length(exit); }
+  Index nodes() const { return first_node.back() + 1; }  // The last is spare, and stays zero.
+};
+
+// These two need each stratum's lp to have a top of zero and at most this spread, so that
+// squared totals stay normal.
+constexpr double kWidestRunningSpread = 300;
+
+// As Likelihood::evaluate(), given ξ. If it declines, it leaves `lp` as it was, up to rounding.
+bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowValues lp,
+                              Lane& loss, Runtime& runtime);
+
+// ∇²A v = risk · (hazard · v − C (risk · v)), where C sums back through time, weighs each node and
+// its neighbour, and sums forwards again. It refers to the timeline.
+class RunningCurvature : public Curvature, public CurvatureSteps {
+ public:
+  RunningCurvature(const Timeline& timeline, Buffer<double> lp, Runtime& runtime);
+
+  // If not, nothing else may be asked.
+  bool accurate() const { return accurate_; }
+
+  void apply(RowValues values, Runtime& runtime) const override;
+  bool diagonal_bound(double* diagonal) const override;
+  const CurvatureSteps* steps() const override { return this; }
+
+  Index nodes() const override { return timeline_.nodes(); }
+  void gather(RowValues values, double* nodes) const override;
+  void couple(double* nodes, int lanes) const override;
+  void finish(RowValues values, const double* nodes) const override;
+
+ protected:
+  Doubles linear_predictor() const;
+
+ private:
+  RowValues own_rows(RowValues values) const;
+
+  const Timeline& timeline_;
+  Buffer<double> risk_;                      // by row, without its weight
+  Buffer<double> hazard_, own_, with_next_;  // by node; the hazard is cumulative
+  bool accurate_;
+};
+
+}  // namespace klncc

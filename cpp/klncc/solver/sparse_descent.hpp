@@ -1,0 +1,52 @@
+// Coordinate descent on a sparse matrix's non-zeros, for a working set whose Gram matrix would cost
+// more to build and to read than the data do.
+//
+// A coordinate's move can update only the rows that it touches, so a sweep needs a diagonal Hessian
+// in the rows. It takes a diagonal W ≥ ∇²A, and centres the columns by their W-weighted means,
+// which keeps it an upper bound. Each sweep starts from the true model's gradient, so the sweeps
+// converge to the true model's minimum. Nesterov's momentum carries over from one to the next.
+#pragma once
+
+#include "klncc/solver/subproblem.hpp"
+
+namespace klncc {
+
+// Columns of √W X on the θ scale, and what a move needs to know of each.
+struct WeightedColumns {
+  struct Entry {
+    std::uint32_t row;
+    float value;
+  };
+  struct Column {
+    Index begin = -1, end = -1;
+    float curvature = 0, mean = 0, sum = 0;  // `sum` is of √W times the entries
+  };
+
+  std::vector<float> root;  // √W
+  double total = 0;         // of W
+  Buffer<Entry> entries;
+  Index used = 0;
+  std::vector<Column> columns;  // by coefficient, filled in on first use
+};
+
+class SparseDescent {
+ public:
+  explicit SparseDescent(SmoothPart& smooth) : smooth_(smooth) {}
+
+  // Call this when the curvature has changed.
+  void forget() { x_.columns.clear(); }
+
+  // Improves `x`, which starts at θ. Returns false if the likelihood has no diagonal bound, or if
+  // the sweeps ran out. It needs a lone sparse study, and a penalty without groups.
+  bool minimise(const Curvature& curvature, const Indices& members, const Subproblem& subproblem,
+                Lanes& x);
+
+ private:
+  bool weigh_rows(const Curvature& curvature);
+  void weigh_column(Index j);
+
+  SmoothPart& smooth_;
+  WeightedColumns x_;
+};
+
+}  // namespace klncc

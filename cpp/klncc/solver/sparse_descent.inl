@@ -1,0 +1,146 @@
+// Works on the step d = x − θ, so that single precision is relative to the step and not to θ.
+template <int W>
+class Sweeps {
+ public:
+  Sweeps(const WeightedColumns& x, const Indices& members, const Subproblem& subproblem,
+         Runtime& runtime)
+      : x_(x),
+        members_(members),
+        rows_(length(x.root)),
+        coordinates_(runtime, length(members) * kArrays * W),
+        by_row_(runtime, 3 * rows_ * W) {
+    const Penalty& penalty = subproblem.penalty;
+    for (Index i = 0; i < length(members); ++i) {
+      const Wide bound = wide(subproblem.strength.lasso) * penalty.lasso_weight[i];
+      const Wide ridge = wide(subproblem.strength.ridge) * penalty.ridge_weight[i];
+      const Wide theta = wide(subproblem.theta[i]),
+                 slope = wide(subproblem.gradient[i]) + ridge * theta;
+      (slope + bound).store(at(i, kSlopeIfPositive));
+      (slope - bound).store(at(i, kSlopeIfNegative));
+      (theta * -1).store(at(i, kStepToZero));
+      (ridge + x.columns[members[i]].curvature).store(at(i, kCurvature));
+      Row(0).store(at(i, kStep)), Row(0).store(at(i, kLastStep));
+    }
+    std::fill_n(response(), rows_ * W, 0.0f);
+  }
+
+  // Moves on by the momentum, and gives the rows the true model's gradient there.
+  void restart_rows(const Curvature& curvature, double weight, Runtime& runtime) {
+    momentum_ = Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
+    const Scratch<double> lanes(runtime, rows_ * W);
+    float *response = this->response(), *base = response + rows_ * W, *last = base + rows_ * W;
+    const float* root = x_.root.data();
+    const bool first = !std::exchange(restarted_, true);
+    for (Index i = 0; i < rows_; ++i) {
+      Row reached = Row::load(response + i * W), moved = reached;
+      if (!first) {
+        reached += Row::load(base + i * W);
+        moved = reached + (reached - Row::load(last + i * W)) * momentum_;
+      }
+      reached.store(last + i * W), moved.store(base + i * W);
+      (moved * (1 / root[i])).store(lanes.data() + i * W);
+    }
+    curvature.apply({lanes.data(), rows_, W}, runtime);
+    for (Index i = 0; i < rows_; ++i) {
+      const Row exact = Row::load(lanes.data() + i * W) * (static_cast<float>(weight) / root[i]);
+      exact.store(response + i * W);
+      (Row::load(base + i * W) - exact).store(base + i * W);
+    }
+  }
+
+  // Returns each lane's largest move, on the scale of the gradient.
+  Lane sweep() {
+    Row largest = 0, uphill = 0, total = 0;  // `total` is that of √W times the response
+    float* rows = response();
+    for (Index i = 0; i < length(members_); ++i) {
+      const WeightedColumns::Column column = x_.columns[members_[i]];
+      const Entry *begin = x_.entries.data() + column.begin, *end = x_.entries.data() + column.end;
+      const Row reached = get(i, kStep), curvature = get(i, kCurvature);
+      const Row start = reached + (reached - get(i, kLastStep)) * momentum_;
+      const Row others = dot(begin, end, rows) - total * column.mean - start * column.curvature;
+      const Row minus_inverse = Row(-1) / curvature;
+      const Row step =
+          min(max(get(i, kStepToZero), (get(i, kSlopeIfPositive) + others) * minus_inverse),
+              (get(i, kSlopeIfNegative) + others) * minus_inverse);
+      const Row move = step - start;
+      reached.store(at(i, kLastStep)), step.store(at(i, kStep));
+      largest = max(largest, abs(move * curvature));
+      uphill += move * curvature * (reached - step);
+      total += move * column.sum;
+      for (const Entry* entry = begin; entry != end; ++entry) {
+        float* row = rows + Index{entry->row} * W;
+        (Row::load(row) + move * entry->value).store(row);
+      }
+    }
+    streak_ = where(uphill.to_lane(), 0.0, streak_ + 1.0);
+    return largest.to_lane();
+  }
+
+  void write(const Lanes& theta, Lanes& x) const {
+    for (Index i = 0; i < length(members_); ++i) {
+      const Lane off_zero = abs(get(i, kStep) - get(i, kStepToZero)).to_lane();
+      x[i] = where(off_zero, theta[i] + get(i, kStep).to_lane(), 0.0);
+    }
+  }
+
+ private:
+  using Row = Pack<float, W>;
+  using Wide = Pack<double, W>;
+  using Entry = WeightedColumns::Entry;
+  enum Array {
+    kStep,
+    kLastStep,
+    kSlopeIfPositive,
+    kSlopeIfNegative,
+    kStepToZero,
+    kCurvature,
+    kArrays
+  };
+
+  KLNCC_INLINE float* at(Index i, Array array) const {
+    return coordinates_.data() + (i * kArrays + array) * W;
+  }
+  KLNCC_INLINE Row get(Index i, Array array) const { return Row::load(at(i, array)); }
+  KLNCC_INLINE static Wide wide(const Lane& lane) { return Wide::load(lane.value); }
+  // The model's gradient in the rows, over √W. Two more arrays follow it: what must be added to it
+  // to give √W X d, and √W X d after the sweep before.
+  float* response() const { return by_row_.data(); }
+
+  KLNCC_INLINE static Row dot(const Entry* entry, const Entry* end, const float* rows) {
+    Row even = 0, odd = 0;
+    for (; entry + 1 < end; entry += 2) {
+      if (W > 1) {
+        __builtin_prefetch(rows + Index{entry[kAhead - 2].row} * W);
+        __builtin_prefetch(rows + Index{entry[kAhead - 1].row} * W);
+      }
+      even += Row::load(rows + Index{entry[0].row} * W) * entry[0].value;
+      odd += Row::load(rows + Index{entry[1].row} * W) * entry[1].value;
+    }
+    if (entry != end) even += Row::load(rows + Index{entry->row} * W) * entry->value;
+    return even + odd;
+  }
+
+  const WeightedColumns& x_;
+  const Indices& members_;
+  Index rows_;
+  Scratch<float> coordinates_, by_row_;
+  Row momentum_ = 0;
+  Lane streak_;  // sweeps since the momentum last pointed uphill
+  bool restarted_ = false;
+};
+
+template <int W>
+bool descend(const WeightedColumns& columns, const Curvature& curvature, double weight,
+             const Indices& members, const Subproblem& subproblem, Lanes& x, Runtime& runtime) {
+  Sweeps<W> sweeps(columns, members, subproblem, runtime);
+  const Lane goal = sweeps.sweep() * min(subproblem.reduction, kLeastReduction);
+  LaneMask open = subproblem.lanes & exceeding(goal, 0.0);
+  int count = 1;
+  for (; count < kMostSweeps && open.any(); ++count) {
+    sweeps.restart_rows(curvature, weight, runtime);
+    open &= exceeding(sweeps.sweep(), goal);
+    runtime.poll();
+  }
+  sweeps.write(subproblem.theta, x);
+  return open.none();
+}
