@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2
 
+import klncc
 from tests.reference import Data, objective
 from tests.studies import DESIGNS, assert_optimal, close, model_of, only, simulate
 
@@ -89,3 +90,17 @@ def test_every_profile_limit_loses_half_the_quantile(design, rows):
             others = only(data, *data.X.columns.drop(name))
             rest = replace(others, offset=data.linear(limit * np.eye(4)[j]))
             close(2 * (fit.loglik - rest.loglik(rest.estimate())), chi2.ppf(0.99, 1), 1e-6)
+
+
+@pytest.mark.parametrize("strength", [0, 1, 30])
+@pytest.mark.parametrize("cases", [100, 200, 390])
+def test_a_large_exact_sets_information_is_the_slope_of_its_score(cases, strength):
+    # The score takes every count of cases, and the information only the likely ones.
+    rng = np.random.default_rng(cases)
+    X, beta = rng.normal(size=(400, 3)), strength * np.array([0.5, -1.0, 0.2])
+    X = X[np.argsort(X[:, 0])]
+    study = klncc.ConditionalLogit(X, rng.permutation(400) < cases, np.zeros(400))._study
+    slopes = [
+        (study.gradient(beta + h) - study.gradient(beta - h)) / 2e-4 for h in 1e-4 * np.eye(3)
+    ]
+    close(study.information(beta, np.arange(3)), slopes, 1e-6)

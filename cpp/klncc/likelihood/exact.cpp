@@ -21,6 +21,9 @@ struct SetView {
   Index rows, cases;
   const char* is_case;
   double weight;
+  const Span* likely = nullptr;  // if given, for each row, the only counts that matter
+
+  bool large() const { return rows * cases > 30'000; }
 };
 
 // Room for `tables` tables of lanes and one of single values, each with a few rows to spare.
@@ -47,7 +50,7 @@ void for_each_set(const MatchedSets& sets, RowValues values, Runtime& runtime, V
     const char* is_case = &sets.is_case[first];
     SetView set{values[first], values.width,  rows, std::count(is_case, is_case + rows, 1),
                 is_case,       sets.weight[s]};
-    const bool large = rows * set.cases > 30'000;
+    const bool large = set.large();
     const int together = large ? 1 : values.width;
     const Scratch<double> table(runtime, scratch_size(set, together, tables));
     for (int lane = 0; lane < values.width; lane += together, set.values += together) {
@@ -71,10 +74,13 @@ struct ExactCurvature : Curvature {
   }
 
   void apply(RowValues values, Runtime& runtime) const override {
-    for_each_set(sets, values, runtime,
-                 [&](auto width, Index first, int, const SetView& set, double* scratch) {
-                   KLNCC_DISPATCH(covary<width.value>)(set, &risk[first], scratch);
-                 });
+    std::vector<Span> likely;
+    const auto visit = [&](auto width, Index first, int lane, SetView set, double* scratch) {
+      if (lane == 0) KLNCC_DISPATCH(prepare_walk)(set, &risk[first], scratch, likely);
+      if (set.large()) set.likely = likely.data();
+      KLNCC_DISPATCH(covary<width.value>)(set, scratch);
+    };
+    for_each_set(sets, values, runtime, visit);
   }
 
   void differentiate(RowValues values, Runtime& runtime) const override {

@@ -4,6 +4,8 @@
 constexpr double kCertain = 300;
 // Keeps chances that no longer matter out of the slow subnormal range.
 constexpr double kTiny = 1e-120;
+// A large set's curvature leaves out the counts that are less likely than this.
+constexpr double kUnlikely = 1e-25;
 
 // Writes lp, centred and clamped so that no ratio of risks overflows. Returns the part of −ℓ that
 // is linear in lp.
@@ -56,6 +58,7 @@ KLNCC_INLINE void fill_takes(const SetView& set, const double* risk, double* __r
 
 // The counts k − 1 that can be left for rows 0..i, on the way back from the last row.
 KLNCC_INLINE std::pair<Index, Index> possible_counts(const SetView& set, Index i) {
+  if (set.likely) return {set.likely[i].begin, set.likely[i].end};
   return {std::max<Index>(set.cases - (set.rows - i), 0), std::min(i + 1, set.cases)};
 }
 
@@ -102,15 +105,37 @@ void evaluate_set(const SetView& set, double* scratch, double* loss) {
   }
 }
 
+// Leaves in `scratch` what all the lanes of covary() share. In a large set the walk keeps within a
+// few times √rows of its mean, so this also finds the `likely` counts at each row.
+void prepare_walk(const SetView& set, const double* risk, double* scratch,
+                  std::vector<Span>& likely) {
+  const Index d = set.cases;
+  double *chance = scratch, *flow = chance + d, *take = flow + d + 1;
+  fill_takes<1>(set, risk, take, chance, flow);
+  if (!set.large()) return;
+  likely.resize(set.rows);
+  std::fill_n(chance, d, 0.0);
+  chance[d - 1] = 1;
+  for (Index i = set.rows - 1, low = d, high = d; i >= 0; --i) {
+    const auto [least, most] = possible_counts(set, i);
+    high = std::min(high, most), low = std::min(std::max(low - 1, least), high);
+    while (low < high && chance[low] < kUnlikely) ++low;
+    while (low < high && chance[high - 1] < kUnlikely) --high;
+    likely[i] = {low, high};
+    for (Index k = low; k < high; ++k) flow[k] = chance[k] * take[i * d + k];
+    move_down<1>(chance, flow, low, high);
+  }
+}
+
 // v ← weight · Cov(ξ, ξ·v): the derivative of the walk above in the direction v.
 template <int W>
-void covary(const SetView& set, const double* risk, double* scratch) {
+void covary(const SetView& set, double* scratch) {
   using Row = Pack<double, W>;
   const Index d = set.cases;
   double *chance = scratch, *flow = chance + d, *take = flow + d + 1;
   double *mean = take + set.rows * d, *flow_change = mean + (d + 1) * W;
-  double* take_change = flow_change + d * W;
-  fill_takes<1>(set, risk, take, chance, flow);
+  double* take_change = flow_change + d * W;  // Its rows hold the possible counts alone.
+  Index cells = 0;
 
   // mean[k] is the expected sum of v over the cases, given that k of the rows so far are cases.
   std::fill_n(mean, (d + 1) * W, 0.0);
@@ -118,7 +143,8 @@ void covary(const SetView& set, const double* risk, double* scratch) {
     const Row v = Row::load(set.values + i * set.stride);
     const auto [low, high] = possible_counts(set, i);
     const double* __restrict taken = take + i * d;
-    double* __restrict gain = take_change + i * d * W;
+    double* __restrict gain = take_change + (cells - low) * W;
+    cells += high - low;
     for (Index k = low; k < high; ++k) {
       ((v + Row::load(mean + k * W) - Row::load(mean + (k + 1) * W)) * taken[k])
           .store(gain + k * W);
@@ -135,10 +161,11 @@ void covary(const SetView& set, const double* risk, double* scratch) {
   chance[d - 1] = 1;
   for (Index i = set.rows - 1; i >= 0; --i) {
     const auto [low, high] = possible_counts(set, i);
+    cells -= high - low;
     for (Index k = low; k < high; ++k) flow[k] = chance[k] * take[i * d + k];
     for (Index k = low; k < high; ++k) {
       (Row::load(chance_change + k * W) * take[i * d + k] +
-       Row::load(take_change + (i * d + k) * W) * chance[k])
+       Row::load(take_change + (cells + k - low) * W) * chance[k])
           .store(flow_change + k * W);
     }
     move_down<1>(chance, flow, low, high);

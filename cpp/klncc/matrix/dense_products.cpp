@@ -21,9 +21,11 @@ namespace {
 Index chunk_rows(int width) { return width == 1 ? 4096 : 1024; }
 
 Chunk stored_rows(const Indices& position, RowValues values) {
+  const Index end = values.first + values.rows;
+  if (0 < end && end <= length(position) && position[end - 1] == end - 1)
+    return {values.first, values.rows};
   const auto first = std::lower_bound(position.begin(), position.end(), values.first);
-  return {first - position.begin(),
-          std::lower_bound(first, position.end(), values.first + values.rows) - first};
+  return {first - position.begin(), std::lower_bound(first, position.end(), end) - first};
 }
 
 // A product with one vector is bound by memory, and takes about half as long as one with 16.

@@ -32,10 +32,10 @@ KLNCC_INLINE void add_tile(const T* const* columns, const Lane* const* coef, Ind
 }
 
 // A Gram matrix is built from coefficients that give each lane one column, which needs no sums.
-template <class T>
+template <int W, class T>
 KLNCC_INLINE bool pick_columns(const DenseColumns<T>& x, Index first, Index rows, const Lane* coef,
                                T* sums) {
-  if (x.columns.empty() || length(x.columns) > kLanes) return false;
+  if (x.columns.empty() || length(x.columns) > W) return false;
   const T* columns[kLanes];
   std::fill_n(columns, kLanes, x.columns[0] + first);
   Lane scale;
@@ -46,7 +46,7 @@ KLNCC_INLINE bool pick_columns(const DenseColumns<T>& x, Index first, Index rows
       columns[lane] = x.columns[j] + first, scale[lane] = coef[x.places[j]][lane];
     }
   }
-  lay_side_by_side(columns, scale, rows, sums);
+  lay_side_by_side<W>(columns, scale, rows, sums);
   return true;
 }
 
@@ -69,14 +69,28 @@ KLNCC_INLINE void add_up_columns(const DenseColumns<T>& x, Index first, Index pa
   }
 }
 
+// Whether a chunk stands for consecutive rows of the study, as in a cohort, and needs no padding.
+KLNCC_INLINE bool is_plain(const Index* position, Index rows) {
+  return rows % kRowPadding == 0 && position[rows - 1] - position[0] == rows - 1;
+}
+
 template <class T, int W>
 void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* sums, RowValues out,
                     bool add) {
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
-  if (W < kLanes || !pick_columns(x, first, padded, coef, sums))
-    add_up_columns<T, W>(x, first, padded, coef, sums);
   const Index* position = x.position.data() + first;
+  Index next = first == 0 ? 0 : std::max<Index>(position[-1] + 1 - out.first, 0);
+  const bool plain = !add && is_plain(position, rows) && position[0] - out.first == next;
+  if constexpr (std::is_same_v<T, double>) sums = plain ? out[next] : sums;
+  bool picked = false;
+  if constexpr (W >= 8) picked = pick_columns<W>(x, first, padded, coef, sums);
+  if (!picked) add_up_columns<T, W>(x, first, padded, coef, sums);
+  if (plain) {
+    for (Index i = 0; std::is_same_v<T, float> && i < rows * W; i += kRowPadding)
+      Pack<double, kRowPadding>::load(sums + i).store(out[next] + i);
+    return;
+  }
   if (add) {
     for (Index i = 0; i < rows; ++i) {
       double* row = out.data + (position[i] - out.first) * W;
@@ -84,7 +98,6 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
     }
     return;
   }
-  Index next = first == 0 ? 0 : std::max<Index>(position[-1] + 1 - out.first, 0);
   for (Index i = 0; i < rows; ++i, ++next) {
     if (const Index row = position[i] - out.first; next < row) {
       Pack<double, W>(0).store(out.data + next++ * W);
@@ -148,10 +161,15 @@ void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index e
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
   const Index* position = x.position.data() + first;
-  for (Index i = 0; i < rows; ++i) {
-    Pack<double, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
+  if (!is_plain(position, rows)) {
+    for (Index i = 0; i < rows; ++i)
+      Pack<double, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
+    std::fill(packed + rows * W, packed + padded * W, T{0});
+  } else {
+    const double* own = values[position[0] - values.first];
+    for (Index i = 0; i < rows * W; i += kRowPadding)
+      Pack<double, kRowPadding>::load(own + i).store(packed + i);
   }
-  std::fill(packed + rows * W, packed + padded * W, T{0});
   // The processor does not foresee the jump from one short column to the next.
   const bool uncached =
       length(x.columns) * length(x.position) * sizeof(T) > 16e6 && length(x.columns) > 500;

@@ -67,18 +67,18 @@ KLNCC_INLINE void store_symmetric(const Stored* lanes, Span rows, Span columns, 
 
 // The reverse of turn(), for a multiple of 8 rows: lanes[row][lane] = columns[lane][row] ·
 // scale[lane].
-template <class T>
+template <int W, class T>
 KLNCC_INLINE void lay_side_by_side(const T* const* columns, const Lane& scale, Index rows,
                                    T* lanes) {
   constexpr int N = SquareTile<T>::N;
-  for (int c = 0; c < kLanes; c += N) {
+  for (int c = 0; c < W; c += N) {
     const auto multiple = Pack<T, N>::load(scale.value + c);
     for (Index i = 0; i < rows; i += N) {
       SquareTile<T> tile;
       KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k] = Pack<T, N>::load(columns[c + k] + i);
       tile.transpose();
       KLNCC_UNROLL for (int k = 0; k < N; ++k)(tile.row[k] * multiple)
-          .store(lanes + (i + k) * kLanes + c);
+          .store(lanes + (i + k) * W + c);
     }
   }
 }

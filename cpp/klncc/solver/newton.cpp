@@ -39,6 +39,9 @@ constexpr int kMostFastUnpenalised = 15, kMostFastPenalised = 60;
 constexpr int kMostSafeguarded = 150;  // for one lane
 constexpr int kCertifyEvery = 4;       // safeguarded iterations, so that a stalled lane can close
 constexpr double kSafeguardedReduction = 1e-3;  // of a subproblem's residual
+// A bounded objective has nearly always got below this kkt in so many iterations.
+constexpr double kUnboundedKkt = 1e-2;
+constexpr int kLeastBeforeLookingOut = 4;
 
 // A dear KKT sweep skips the columns whose gradient is under this share of its bound.
 constexpr double kNearBound = 0.75;
@@ -232,8 +235,16 @@ class Newton {
   }
 
   void close_hopeless_lanes() {
+    // Only a linear term can take a penalised objective down without end.
+    const bool suspect = !batch_.unpenalised && state_.smooth.has_linear_terms() &&
+                         schedule_.iteration() >= kLeastBeforeLookingOut &&
+                         progress().kkt > kUnboundedKkt;
+    const LaneMask endless = suspect ? unbounded_further_on(state_, batch_) : LaneMask();
     for (int lane = 0; lane < batch_.count; ++lane) {
-      if (open_[lane] && unbounded(state_.current, lane, state_.smooth)) close_separated(lane);
+      if (!open_[lane] || !(endless[lane] || unbounded(state_.current, lane, state_.smooth)))
+        continue;
+      close_separated(lane);
+      give_up_after(lane);
     }
     if (focus_ < 0 || !open_[focus_] || !level_.certifies() ||
         schedule_.iteration() - focus_since_ < kMostSafeguarded)
@@ -241,8 +252,14 @@ class Newton {
     if (stall_shows_separation(state_, batch_, focus_, residual_[focus_]))
       return close_separated(focus_);
     close(focus_, Status::kNotConverged);
-    // A penalised path ends at its first failure, so the lanes after that are not needed.
-    while (!batch_.unpenalised && open_.any()) close(first_open(), Status::kNotConverged);
+    give_up_after(focus_);
+  }
+
+  // A penalised path ends at its first failure, so the lanes after that are not needed.
+  void give_up_after(int failed) {
+    for (int lane = failed + 1; !batch_.unpenalised && lane < batch_.count; ++lane) {
+      if (open_[lane]) close(lane, Status::kNotConverged);
+    }
   }
 
   void close_separated(int lane) {

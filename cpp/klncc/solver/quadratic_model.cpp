@@ -12,8 +12,10 @@ constexpr double kSweepsPerStep = 5;      // of coordinate descent, at a cycle f
 constexpr double kUpdateCycles = 700;     // for each coefficient, in a step without a Gram matrix
 constexpr double kCoordinateCycles = 50;  // for each coefficient in a sweep, beyond its Gram row
 constexpr double kCurvatureCost = 0.5;    // in evaluations, of a refresh with no Gram matrix
-constexpr double kNonZeroCycles = 4;      // for each non-zero, in a sweep of them
-constexpr double kSweepsPerGram = 20;     // that one Gram matrix serves, as a rule
+constexpr double kOneLaneWeighingCost =
+    1;                                 // the same with the non-zeros to weigh, against one lane
+constexpr double kNonZeroCycles = 4;   // for each non-zero, in a sweep of them
+constexpr double kSweepsPerGram = 20;  // that one Gram matrix serves, as a rule
 
 // A Gram matrix pays while its entries number no more than a multiple of one Hessian-vector
 // product's cycles. Ridge needs few products, as a rule. Strongly correlated columns turn out to
@@ -33,7 +35,7 @@ QuadraticModel::QuadraticModel(SmoothPart& smooth)
       single_{{}, GramSolver<float>(smooth.runtime())},
       double_{{}, GramSolver<double>(smooth.runtime())},
       sparse_(smooth),
-      sparse_serves_(smooth.lone_block() && smooth.lone_block()->study.matrix().sparse()) {}
+      sparse_serves_(smooth.sparse()) {}
 
 void QuadraticModel::refresh(const Lanes& theta, const Indices& support, int lane,
                              Precision precision) {
@@ -46,7 +48,8 @@ void QuadraticModel::refresh(const Lanes& theta, const Indices& support, int lan
 }
 
 double QuadraticModel::refresh_cost(const WorkingSet& set, int width) const {
-  if (descends_on_non_zeros(set) || !worth_storing(set)) return kCurvatureCost;
+  if (descends_on_non_zeros(set)) return width == 1 ? kOneLaneWeighingCost : kCurvatureCost;
+  if (!worth_storing(set)) return kCurvatureCost;
   const double size = length(set.coefficients()), rows = smooth_.rows();
   const double entries = smooth_.entries(set.coefficients()) / rows;
   const double sweeps = all_unpenalised(set) ? 0 : kSweepsPerStep * size * size / rows;

@@ -72,7 +72,7 @@ EvaluationLevel Schedule::begin_iteration(Progress now, Index inside, Index outs
 void Schedule::observe(Progress before, Progress after, EvaluationLevel level) {
   const bool telling = iteration_ > columns_came_ + 1 && before.excess > 1 &&
                        after.kkt > (level.in_double ? 0 : single_floor_);
-  if (!telling) return;
+  if (!telling || (level.in_double && at_change_of_precision(before))) return;
   const double rate = std::clamp(after.excess / before.excess, kFastestRate, kSlowestRate);
   if (!level.in_double && rate > kStalledRate && after.kkt < kHighestStall)
     single_floor_ = kFloorMargin * after.kkt;

@@ -21,18 +21,6 @@ bool saturated(const SolverState& state, int lane) {
   return state.current.spread[lane] >= kSaturatingSpread && !state.smooth.self_penalised();
 }
 
-// Steps can stall long before the fall shows. This looks much further out in the same direction.
-bool unbounded_further_on(SolverState& state, const Batch& batch, int lane) {
-  const WorkingSet& set = state.set;
-  Iterate far(state.smooth.size());
-  for (Index j : set.coefficients()) far.theta[j] = state.current.theta[j] * kFarOut;
-  state.smooth.evaluate(far, set.coefficients(), {}, {width_for(batch.count), Precision::kDouble});
-  const Lanes theta = set.linearisation(far).theta, zero(theta.size());
-  for (Index g = 0; g < set.penalty().groups(); ++g)
-    far.value += set.penalty().change(g, zero.data(), theta.data(), batch.strength);
-  return unbounded(far, lane, state.smooth);
-}
-
 // `direction` is by place in the working set.
 Indices leading_coefficients(const SolverState& state, const Lanes& direction, int lane,
                              double share) {
@@ -61,11 +49,24 @@ bool unbounded(const Iterate& at, int lane, const SmoothPart& smooth) {
   return at.value[lane] < -kUnboundedFall * smooth.magnitude();
 }
 
+LaneMask unbounded_further_on(SolverState& state, const Batch& batch) {
+  const WorkingSet& set = state.set;
+  Iterate far(state.smooth.size());
+  for (Index j : set.coefficients()) far.theta[j] = state.current.theta[j] * kFarOut;
+  state.smooth.evaluate(far, set.coefficients(), {}, {width_for(batch.count), Precision::kDouble});
+  const Lanes theta = set.linearisation(far).theta, zero(theta.size());
+  for (Index g = 0; g < set.penalty().groups(); ++g)
+    far.value += set.penalty().change(g, zero.data(), theta.data(), batch.strength);
+  LaneMask lanes;
+  for (int lane = 0; lane < batch.count; ++lane) lanes[lane] = unbounded(far, lane, state.smooth);
+  return lanes;
+}
+
 bool stall_shows_separation(SolverState& state, const Batch& batch, int lane, double residual) {
   // Along nearly collinear columns, separation can outrun the digits of the Hessian.
   const bool flat =
       batch.unpenalised && saturated(state, lane) && residual < kFlatKkt * batch.scale[lane];
-  return flat || unbounded_further_on(state, batch, lane);
+  return flat || unbounded_further_on(state, batch)[lane];
 }
 
 CurvatureLeft curvature_left(SolverState& state, int lane) {

@@ -12,6 +12,8 @@ bool step_shows_separation(const SolverState& state, const NewtonStep& newton, i
 
 // A linear term that no response could produce makes the objective fall without limit.
 bool unbounded(const Iterate& at, int lane, const SmoothPart& smooth);
+// Steps can stall long before that fall shows. This looks much further out in the same direction.
+LaneMask unbounded_further_on(SolverState& state, const Batch& batch);
 
 // For a lane that has used up its iterations, with the given residual.
 bool stall_shows_separation(SolverState& state, const Batch& batch, int lane, double residual);

@@ -65,11 +65,13 @@ class SmoothPart {
                      Precision precision);
 
   Index size() const { return problem_.size(); }
+  bool has_linear_terms() const { return !linear_weights_.empty(); }
   bool self_penalised() const { return problem_.self_penalised(); }
   // The only block, or null if there are several.
   const Block* lone_block() const {
     return problem_.blocks.size() == 1 ? problem_.blocks.data() : nullptr;
   }
+  bool sparse() const { return lone_block() && lone_block()->study.matrix().sparse(); }
   double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }
   double weighted_events() const { return weighted_events_; }  // the scale of changes in the value

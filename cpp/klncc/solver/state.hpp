@@ -29,7 +29,7 @@ struct SolverState {
   SolverState(SmoothPart& part, const Penalty& all)
       : smooth(part),
         penalty(all),
-        set(all),
+        set(all, part.sparse()),
         model(part),
         current(part.size()),
         trial(part.size()),

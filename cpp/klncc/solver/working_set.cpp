@@ -10,6 +10,8 @@ namespace {
 // Correlated columns pass their bound together, and most fall back once a few are in. So one round
 // admits only this many groups, and this share of those already inside.
 constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
+// Sparse columns overlap little, and a spare one costs little.
+constexpr double kSparseGenerosity = 8;
 constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
 constexpr double kMostKept = 0.9;      // dropping fewer saves less than the disruption costs
 
@@ -111,7 +113,8 @@ bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lan
     }
   });
   std::sort(candidates.rbegin(), candidates.rend());
-  const Index room = kAdmitted + length(groups_) * kAdmittedShare;
+  const Index room =
+      (kAdmitted + length(groups_) * kAdmittedShare) * (sparse_ ? kSparseGenerosity : 1);
   for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > kFarPastBound);
        ++k)
     add(candidates[k].second);

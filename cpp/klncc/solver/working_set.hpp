@@ -8,8 +8,8 @@ namespace klncc {
 // The groups that the solver may move, in order of arrival. All others are held at zero.
 class WorkingSet {
  public:
-  explicit WorkingSet(const Penalty& penalty)
-      : all_(&penalty), state_(penalty.groups(), kOutside) {}
+  WorkingSet(const Penalty& penalty, bool sparse)
+      : all_(&penalty), sparse_(sparse), state_(penalty.groups(), kOutside) {}
 
   const Indices& groups() const { return groups_; }
   const Indices& coefficients() const { return coefficients_; }
@@ -42,6 +42,7 @@ class WorkingSet {
   void keep_if(Predicate keep);
 
   const Penalty* all_;
+  bool sparse_;
   std::vector<State> state_;
   Indices groups_, coefficients_;
   Penalty own_;
