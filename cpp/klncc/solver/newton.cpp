@@ -35,7 +35,7 @@ constexpr double kSolvedAtStart = 1e-3;
 constexpr double kSubproblemTarget = 0.1;
 
 // Fast iterations allowed, beyond the cost of a Hessian. A working set takes a while to settle.
-constexpr int kMostFastUnpenalised = 15, kMostFastPenalised = 60;
+constexpr int kMostFastUnpenalised = 15, kMostFastPenalised = 60, kMostFastPatient = 300;
 constexpr int kMostSafeguarded = 150;  // for one lane
 constexpr int kCertifyEvery = 4;       // safeguarded iterations, so that a stalled lane can close
 constexpr double kSafeguardedReduction = 1e-3;  // of a subproblem's residual
@@ -275,9 +275,10 @@ class Newton {
   // Without a penalty, a safeguarded batch can safely move only its focus.
   void update_curvature(LaneMask& moving) {
     const double cost = state_.model.refresh_cost(state_.set, width_for(batch_.count));
-    safeguarded_ =
-        safeguarded_ || schedule_.iteration() >
-                            (batch_.unpenalised ? kMostFastUnpenalised : kMostFastPenalised) + cost;
+    const int most_fast = batch_.unpenalised                         ? kMostFastUnpenalised
+                          : state_.model.repays_patience(state_.set) ? kMostFastPatient
+                                                                     : kMostFastPenalised;
+    safeguarded_ = safeguarded_ || schedule_.iteration() > most_fast + cost;
     if (!safeguarded_) {
       if (!schedule_.hessian_due(cost, progress(), open_.count() == 1)) return;
       state_.refresh(state_.current, middle_open());

@@ -15,6 +15,7 @@ constexpr double kCurvatureCost = 0.5;    // in evaluations, of a refresh with n
 constexpr double kOneLaneWeighingCost =
     1;                                 // the same with the non-zeros to weigh, against one lane
 constexpr double kNonZeroCycles = 4;   // for each non-zero, in a sweep of them
+constexpr double kFactorSpeed = 50;    // a Cholesky factor takes size³ over this
 constexpr double kSweepsPerGram = 20;  // that one Gram matrix serves, as a rule
 
 // A Gram matrix pays while its entries number no more than a multiple of one Hessian-vector
@@ -22,6 +23,17 @@ constexpr double kSweepsPerGram = 20;  // that one Gram matrix serves, as a rule
 // need many, and then the multiple is one for every kProductsPerMultiple that a step has taken.
 constexpr double kRidgeMultiple = 0.3, kLassoMultiple = 1.5, kProductsPerMultiple = 8;
 constexpr double kLargestGram = 5000;  // coefficients: 100 MB of floats
+
+struct SparseCosts {
+  double sweep, gram_sweep, building, factoring;
+
+  SparseCosts(const WorkingSet& set, const SmoothPart& smooth) {
+    const double size = length(set.coefficients()), rows = kPassCycles * smooth.rows();
+    const double entries = kNonZeroCycles * smooth.entries(set.coefficients());
+    sweep = entries + rows, gram_sweep = size * size;
+    building = size / kLanes * (entries / 2 + rows), factoring = size * size * size / kFactorSpeed;
+  }
+};
 
 bool all_unpenalised(const WorkingSet& set) {
   const Doubles& weights = set.penalty().lasso_weight;
@@ -67,10 +79,14 @@ bool QuadraticModel::descends_on_non_zeros(const WorkingSet& set) const {
   if (!sparse_serves_ || precision_ != Precision::kSingle || all_unpenalised(set) ||
       set.groups().size() < set.coefficients().size())
     return false;
-  const double size = length(set.coefficients()), entries = smooth_.entries(set.coefficients());
-  const double rows = kPassCycles * smooth_.rows();
-  const double building = size / kLanes * (kNonZeroCycles * entries / 2 + rows);
-  return kNonZeroCycles * entries + rows < size * size + building / kSweepsPerGram;
+  const SparseCosts costs(set, smooth_);
+  return costs.sweep < costs.gram_sweep + costs.building / kSweepsPerGram;
+}
+
+// Slow descent gives way to the Gram matrix, unless that and its factor cost more than the sweeps.
+bool QuadraticModel::gram_out_of_reach(const WorkingSet& set) const {
+  const SparseCosts costs(set, smooth_);
+  return costs.building + costs.factoring > SparseDescent::kMostSweeps * costs.sweep;
 }
 
 bool QuadraticModel::worth_storing(const WorkingSet& set) const {
@@ -116,8 +132,11 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
   Lanes x = subproblem.theta;
   if (members.empty() || lanes.none()) return x;
   if (descends_on_non_zeros(set)) {
-    sparse_serves_ = sparse_.minimise(*curvatures_[0], members, subproblem, x);
-    if (sparse_serves_) return x;
+    using Result = SparseDescent::Result;
+    const Result result = sparse_.minimise(*curvatures_[0], members, subproblem, x);
+    if (result == Result::kSolved || (result == Result::kOutOfSweeps && gram_out_of_reach(set)))
+      return x;
+    sparse_serves_ = false;
     x = subproblem.theta;
   }
   if (worth_storing(set)) {

@@ -17,6 +17,11 @@ class QuadraticModel {
   // The cost of refresh(), in evaluations of the gradient.
   double refresh_cost(const WorkingSet& set, int width) const;
 
+  // Whether steps are so much cheaper than a Gram matrix that many more of them should be tried.
+  bool repays_patience(const WorkingSet& set) const {
+    return descends_on_non_zeros(set) && gram_out_of_reach(set);
+  }
+
   // Returns the minimiser, by place in the working set.
   Lanes minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
                  const Lane& reduction, LaneMask lanes);
@@ -32,6 +37,7 @@ class QuadraticModel {
   };
   template <class Function>
   auto with_gram(const WorkingSet& set, Function function);
+  bool gram_out_of_reach(const WorkingSet& set) const;
   bool descends_on_non_zeros(const WorkingSet& set) const;
   bool worth_storing(const WorkingSet& set) const;
   Doubles typical_curvatures(const WorkingSet& set) const;
@@ -44,7 +50,7 @@ class QuadraticModel {
   Stored<float> single_;
   Stored<double> double_;
   SparseDescent sparse_;
-  bool sparse_serves_;  // until it has once failed
+  bool sparse_serves_;  // until it has failed where a Gram matrix can serve
 };
 
 // The listed coefficients whose columns are combinations of earlier ones, or carry no information.

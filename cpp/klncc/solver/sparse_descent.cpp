@@ -3,7 +3,6 @@
 namespace klncc {
 namespace {
 
-constexpr int kMostSweeps = 200;
 constexpr double kMostMomentum = 0.9;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
@@ -54,16 +53,17 @@ void SparseDescent::weigh_column(Index j) {
       std::max(squares - sum * sum / x_.total, kLeastCurvatureShare * squares + kLeastCurvature);
 }
 
-bool SparseDescent::minimise(const Curvature& curvature, const Indices& members,
-                             const Subproblem& subproblem, Lanes& x) {
-  if (x_.columns.empty() && !weigh_rows(curvature)) return false;
+SparseDescent::Result SparseDescent::minimise(const Curvature& curvature, const Indices& members,
+                                              const Subproblem& subproblem, Lanes& x) {
+  if (x_.columns.empty() && !weigh_rows(curvature)) return Result::kNoBound;
   for (Index j : members) {
     if (x_.columns[j].begin < 0) weigh_column(j);
   }
-  return with_width(subproblem.width(), [&](auto width) {
+  const bool solved = with_width(subproblem.width(), [&](auto width) {
     return KLNCC_DISPATCH(descend<width.value>)(x_, curvature, smooth_.lone_block()->weight,
                                                 members, subproblem, x, smooth_.runtime());
   });
+  return solved ? Result::kSolved : Result::kOutOfSweeps;
 }
 
 }  // namespace klncc

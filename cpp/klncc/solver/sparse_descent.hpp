@@ -36,10 +36,12 @@ class SparseDescent {
   // Call this when the curvature has changed.
   void forget() { x_.columns.clear(); }
 
-  // Improves `x`, which starts at θ. Returns false if the likelihood has no diagonal bound, or if
-  // the sweeps ran out. It needs a lone sparse study, and a penalty without groups.
-  bool minimise(const Curvature& curvature, const Indices& members, const Subproblem& subproblem,
-                Lanes& x);
+  static constexpr int kMostSweeps = 200;
+  enum class Result { kSolved, kOutOfSweeps, kNoBound };
+  // Improves `x`, which starts at θ, unless the likelihood has no diagonal bound. It needs a lone
+  // sparse study, and a penalty without groups.
+  Result minimise(const Curvature& curvature, const Indices& members, const Subproblem& subproblem,
+                  Lanes& x);
 
  private:
   bool weigh_rows(const Curvature& curvature);

@@ -135,8 +135,7 @@ bool descend(const WeightedColumns& columns, const Curvature& curvature, double 
   Sweeps<W> sweeps(columns, members, subproblem, runtime);
   const Lane goal = sweeps.sweep() * min(subproblem.reduction, kLeastReduction);
   LaneMask open = subproblem.lanes & exceeding(goal, 0.0);
-  int count = 1;
-  for (; count < kMostSweeps && open.any(); ++count) {
+  for (int count = 1; count < SparseDescent::kMostSweeps && open.any(); ++count) {
     sweeps.restart_rows(curvature, weight, runtime);
     open &= exceeding(sweeps.sweep(), goal);
     runtime.poll();

@@ -11,7 +11,7 @@ namespace {
 // admits only this many groups, and this share of those already inside.
 constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
 // Sparse columns overlap little, and a spare one costs little.
-constexpr double kSparseGenerosity = 8;
+constexpr double kSparseGenerosity = 3;
 constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
 constexpr double kMostKept = 0.9;      // dropping fewer saves less than the disruption costs
 
