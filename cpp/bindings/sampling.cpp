@@ -1,23 +1,85 @@
 #include "bindings/common.hpp"
+#include "klncc/sampling/eligibility.hpp"
 #include "klncc/sampling/incidence_density.hpp"
+#include "klncc/sampling/redraws.hpp"
 
 namespace klncc::bindings {
 namespace {
 
-py::tuple sample_risk_sets(const Array<double>& time, const std::optional<Array<double>>& entry,
-                           const Array<std::uint8_t>& event, const Array<sampling::Row>& stratum,
-                           const std::vector<std::pair<Array<double>, double>>& calipers,
-                           sampling::Row cases, sampling::Row controls, std::uint64_t seed) {
+using sampling::Row;
+using Entry = std::optional<Array<double>>;
+using Calipers = std::vector<std::pair<Array<double>, double>>;
+
+sampling::FollowUp read_follow_up(const Array<double>& time, const Entry& entry,
+                                  const Array<std::uint8_t>& event, const Array<Row>& stratum,
+                                  const Calipers& calipers) {
   sampling::FollowUp follow_up{to_vector(time), {}, to_vector(event), to_vector(stratum), {}};
   if (entry) follow_up.entry = to_vector(*entry);
   for (const auto& [values, half_width] : calipers) {
     follow_up.calipers.push_back({to_vector(values), half_width});
   }
+  return follow_up;
+}
+
+py::tuple sample_risk_sets(const Array<double>& time, const Entry& entry,
+                           const Array<std::uint8_t>& event, const Array<Row>& stratum,
+                           const Calipers& calipers, Row cases, Row controls, std::uint64_t seed) {
+  const sampling::FollowUp follow_up = read_follow_up(time, entry, event, stratum, calipers);
   const sampling::Sample sample = without_gil(1, [&](Runtime& runtime) {
     return sampling::sample_incidence_density(follow_up, {cases, controls, seed}, runtime);
   });
   return py::make_tuple(to_array(sample.rows), to_array(sample.sizes), to_array(sample.at_risk));
 }
+
+class RiskSets {
+ public:
+  RiskSets(const Array<double>& time, const Entry& entry, const Array<std::uint8_t>& event,
+           const Array<Row>& stratum, const Calipers& calipers, const Array<Row>& start,
+           const Array<Row>& cases)
+      : follow_up_(read_follow_up(time, entry, event, stratum, calipers)),
+        sets_{to_vector(start), to_vector(cases)} {
+    require(start.size() > 0, "need the start of each set, and the end of the last");
+  }
+
+  py::array_t<double> sum_over_rows(const Array<double>& by_row) const {
+    return product(sampling::sum_over_rows, by_row, rows(), sets_.count());
+  }
+
+  py::array_t<double> sum_over_sets(const Array<double>& by_set) const {
+    return product(sampling::sum_over_sets, by_set, sets_.count(), rows());
+  }
+
+  py::array_t<double> expected_means(const Array<double>& risk, const Array<double>& values,
+                                     const Array<Row>& controls, Row effort,
+                                     std::uint64_t seed) const {
+    require(risk.ndim() == 1 && risk.size() == rows(), "need a risk for each row");
+    const std::vector<Row> counts = to_vector(controls);
+    const auto redraw = [&, risks = risk.data()](const auto& follow_up, const auto& sets,
+                                                 const double* given, std::size_t width,
+                                                 Runtime& runtime) {
+      return sampling::expected_means(follow_up, sets, {risks, given, width, counts, effort, seed},
+                                      runtime);
+    };
+    return product(redraw, values, rows(), sets_.count());
+  }
+
+ private:
+  Index rows() const { return length(follow_up_.time); }
+
+  template <class Function>
+  py::array_t<double> product(Function function, const Array<double>& given, Index from,
+                              Index to) const {
+    require(given.ndim() == 2 && given.shape(0) == from, "the values have the wrong shape");
+    const Index width = given.shape(1);
+    const double* values = given.data();
+    const std::vector<double> result = without_gil(
+        1, [&](Runtime& runtime) { return function(follow_up_, sets_, values, width, runtime); });
+    return to_array(result.data(), {to, width});
+  }
+
+  sampling::FollowUp follow_up_;
+  sampling::Sets sets_;
+};
 
 }  // namespace
 
@@ -26,6 +88,12 @@ void bind_sampling(py::module_& module) {
              py::arg("event"), py::arg("stratum"), py::arg("calipers"), py::arg("cases"),
              py::arg("controls"), py::arg("seed"),
              "The sampled rows, set by set, and each set's size and number at risk.");
+  py::class_<RiskSets>(module, "RiskSets")
+      .def(py::init<Array<double>, Entry, Array<std::uint8_t>, Array<Row>, Calipers, Array<Row>,
+                    Array<Row>>())
+      .def("sum_over_rows", &RiskSets::sum_over_rows)
+      .def("sum_over_sets", &RiskSets::sum_over_sets)
+      .def("expected_means", &RiskSets::expected_means);
 }
 
 }  // namespace klncc::bindings

@@ -231,6 +231,10 @@ void bind_study(py::module_& module) {
            [](const Study& s, Coef extra) {
              return s.with_added_offset(vector_of(extra, s.rows()));
            })
+      .def("with_linear_term",
+           [](const Study& s, Coef slopes) {
+             return s.with_linear_term(vector_of(slopes, s.rows()));
+           })
       .def("with_firth_penalty",
            [](const Study& s, const Array<Index>& columns) {
              const Indices list = checked_columns(s, columns);

@@ -91,6 +91,10 @@ std::shared_ptr<Likelihood> exact_likelihood(MatchedSets sets);
 // ½ Σ lp². With an offset of −Rβ̃, the rows of R give a quadratic prior centred on β̃.
 std::shared_ptr<Likelihood> gaussian_likelihood();
 
+// Adds slopes · lp to −ℓ, which moves the response from ξ to ξ − slopes.
+std::shared_ptr<const Likelihood> add_linear_term(std::shared_ptr<const Likelihood> plain,
+                                                  Doubles slopes);
+
 // Likelihoods of consecutive ranges of rows. Rows with a null likelihood carry no information. The
 // result, and its curvature, can also be applied to any run of whole parts.
 struct Part {

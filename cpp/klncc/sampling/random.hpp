@@ -27,6 +27,19 @@ class SubsetSampler {
     return subset;
   }
 
+  void shuffle(std::vector<std::uint32_t>& values) {
+    for (std::size_t size = values.size(); size > 1; --size) {
+      std::swap(values[size - 1], values[below(size)]);
+    }
+  }
+
+  // Rejecting the lowest 2^64 mod `bound` values leaves every remainder equally likely.
+  std::uint32_t below(std::uint64_t bound) {
+    std::uint64_t bits = next();
+    while (bits < bound && bits < -bound % bound) bits = next();
+    return static_cast<std::uint32_t>(bits % bound);
+  }
+
  private:
   // SplitMix64, of Steele, Lea and Flood.
   std::uint64_t next() {
@@ -34,13 +47,6 @@ class SubsetSampler {
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
     return bits ^ (bits >> 31);
-  }
-
-  // Rejecting the lowest 2^64 mod `bound` values leaves every remainder equally likely.
-  std::uint32_t below(std::uint64_t bound) {
-    std::uint64_t bits = next();
-    while (bits < -bound % bound) bits = next();
-    return static_cast<std::uint32_t>(bits % bound);
   }
 
   std::uint64_t state_;

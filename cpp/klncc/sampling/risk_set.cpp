@@ -8,20 +8,19 @@
 namespace klncc::sampling {
 namespace {
 
-constexpr std::size_t kLeafSize = 64;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Keeps 1.1 within 0.3 of 0.8, though in doubles their difference is a little more.
 constexpr double kRounding = 4 * std::numeric_limits<double>::epsilon();
 
-std::size_t leaves_for(std::size_t rows) {
+std::uint64_t without_lowest(std::uint64_t bits) { return bits & (bits - 1); }
+
+}  // namespace
+
+std::size_t RiskSet::leaves_for(std::size_t rows) {
   std::size_t leaves = 1;
   while (leaves * kLeafSize < rows) leaves *= 2;
   return leaves;
 }
-
-std::uint64_t without_lowest(std::uint64_t bits) { return bits & (bits - 1); }
-
-}  // namespace
 
 RiskSet::RiskSet(std::vector<Row> rows, const std::vector<Caliper>& calipers, Runtime& runtime)
     : calipers_(calipers),
@@ -150,21 +149,36 @@ std::uint64_t RiskSet::within_calipers(std::size_t leaf) const {
   return matching;
 }
 
-Row RiskSet::matched(Row rank) const {
-  const Piece& piece = *std::partition_point(
-      pieces_.rbegin(), pieces_.rend(), [rank](const Piece& p) { return p.first_rank > rank; });
-  rank -= piece.first_rank;
-  std::size_t node = piece.node;
+void RiskSet::to_matched_rows(std::vector<Row>& ranks) const {
+  const Row* end = ranks.data() + ranks.size();
+  for (Row* rank = ranks.data(); rank != end;) {
+    const auto later = [&](const Piece& piece) { return piece.first_rank > *rank; };
+    rank = look_up(*std::partition_point(pieces_.rbegin(), pieces_.rend(), later), rank, end);
+  }
+}
+
+// Replaces the leading ranks that fall within the piece, and returns the first that does not.
+Row* RiskSet::look_up(Piece piece, Row* rank, const Row* end) const {
+  auto [node, bits, first] = piece;
+  const Row last = first + (bits != 0 ? __builtin_popcountll(bits) : counts_[node]);
+  if (rank == end || *rank >= last) return rank;
+  if (rank + 1 != end && rank[1] < last && node < leaves_) {
+    rank = look_up({2 * node, 0, first}, rank, end);
+    return look_up({2 * node + 1, 0, first + counts_[2 * node]}, rank, end);
+  }
+  // A lone rank goes down without branches.
   while (node < leaves_) {
     node *= 2;
-    const bool right = rank >= counts_[node];
-    rank -= right * counts_[node];
+    const bool right = *rank >= first + counts_[node];
+    first += right * counts_[node];
     node += right;
   }
-  const std::size_t leaf = node - leaves_;
-  std::uint64_t bits = piece.bits != 0 ? piece.bits : at_risk_[leaf];
-  for (; rank > 0; --rank) bits = without_lowest(bits);
-  return rows_[leaf * kLeafSize + __builtin_ctzll(bits)];
+  if (bits == 0) bits = at_risk_[node - leaves_];
+  for (; rank != end && *rank < last; ++rank) {
+    for (; first < *rank; ++first) bits = without_lowest(bits);
+    *rank = lowest_row(node, bits);
+  }
+  return rank;
 }
 
 }  // namespace klncc::sampling

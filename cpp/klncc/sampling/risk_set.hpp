@@ -32,10 +32,27 @@ class RiskSet {
   // Finds the rows at risk within the calipers of a position, and returns their number.
   Row match(Row position);
 
-  // One row of the last match, by its rank from 0. A toggle ends the match.
-  Row matched(Row rank) const;
+  // Replaces ascending ranks in the last match, from 0, by their rows. A toggle ends the match.
+  void to_matched_rows(std::vector<Row>& ranks) const;
+
+  // Gives the last match as nodes whose rows at risk all belong to it, and single rows.
+  template <class Whole, class Single>
+  void for_each_matched(Whole whole, Single single) const {
+    for (const Piece& piece : pieces_) {
+      if (piece.bits == 0) whole(piece.node);
+      for (std::uint64_t bits = piece.bits; bits != 0; bits &= bits - 1) {
+        single(lowest_row(piece.node, bits));
+      }
+    }
+  }
+
+  // Nodes are numbered below `nodes()`, and the parent of each is its half.
+  std::size_t nodes() const { return 2 * leaves_; }
+  std::size_t leaf_of(Row position) const { return leaves_ + position / kLeafSize; }
 
  private:
+  static constexpr std::size_t kLeafSize = 64;
+
   struct Interval {
     double low, high;
   };
@@ -46,11 +63,16 @@ class RiskSet {
     Row first_rank;
   };
 
+  static std::size_t leaves_for(std::size_t rows);
   void arrange(std::size_t node, std::size_t begin, std::size_t capacity, Runtime& runtime);
   std::size_t widest_dimension(std::size_t node) const;
   void split(std::size_t begin, std::size_t middle, std::size_t end, std::size_t dimension);
   void collect(std::size_t node);
   std::uint64_t within_calipers(std::size_t leaf) const;
+  Row* look_up(Piece piece, Row* rank, const Row* end) const;
+  Row lowest_row(std::size_t node, std::uint64_t bits) const {
+    return rows_[(node - leaves_) * kLeafSize + __builtin_ctzll(bits)];
+  }
 
   const std::vector<Caliper>& calipers_;
   const std::size_t dimensions_;

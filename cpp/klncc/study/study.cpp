@@ -30,6 +30,14 @@ Study Study::with_added_offset(const double* extra) const {
   return study;
 }
 
+Study Study::with_linear_term(const double* slopes) const {
+  Doubles ordered;
+  for (Index row : order_->source) ordered.push_back(slopes[row]);
+  Study study = without_origin();
+  study.likelihood_ = add_linear_term(likelihood_, std::move(ordered));
+  return study;
+}
+
 Study Study::with_matrix(const DenseInput<double>& input, Runtime& runtime) const {
   Study study = without_origin();
   study.matrix_ = make_matrix(input, *order_, {}, runtime);

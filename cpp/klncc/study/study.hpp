@@ -36,6 +36,8 @@ class Study {
 
   // `extra` has an entry for each of the caller's rows.
   Study with_added_offset(const double* extra) const;
+  // Adds slopes · lp to −ℓ. They are in the caller's order too, and sum to zero in each group.
+  Study with_linear_term(const double* slopes) const;
   Study with_matrix(const DenseInput<double>& input, Runtime& runtime) const;
   Study with_likelihood(std::shared_ptr<const Likelihood> likelihood) const;
 
