@@ -20,7 +20,7 @@ cat >&2 <<BANNER
 
 ********************************************************************************
   r_validation/ WAS NOT RUN: nothing was compared with a live R.
-  It needs R with survival, glmnet and Epi, and rpy2. To see what is missing
+  It needs R with survival, glmnet, Epi and survey, and rpy2. To see what is missing
   and how to get it, run: scripts/setup_r.sh $python
 ********************************************************************************
 BANNER

@@ -46,6 +46,13 @@ def geometric_mean_ratio(groups: Sequence[tuple[Floats, Floats]]) -> str:
     return _with_error(found, float(np.std(resampled, ddof=1)), 2)
 
 
+def variance_ratio(values: Floats, reference: Floats) -> str:
+    """The replicates are paired here too."""
+    return _bootstrap(
+        lambda rows: values[rows].var() / reference[rows].var(), len(values), digits=2
+    )
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [f"| {' | '.join(map(str, cells))} |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

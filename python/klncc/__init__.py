@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from klncc import datasets
 from klncc._version import __version__ as __version__
+from klncc.designs import CaseCohort, NestedCaseControl
 from klncc.errors import ConvergenceWarning, DataError, DataWarning
 from klncc.lenders import External, Sources
 from klncc.models import ConditionalLogit, CoxModel
@@ -24,6 +25,7 @@ from klncc.sampling import sample_ncc
 
 __all__ = [
     "Agreement",
+    "CaseCohort",
     "ConditionalLogit",
     "ConvergenceWarning",
     "CoxModel",
@@ -35,6 +37,7 @@ __all__ = [
     "Fit",
     "MultiTask",
     "MultiTaskFit",
+    "NestedCaseControl",
     "Path",
     "Sources",
     "Stability",

@@ -264,6 +264,9 @@ class ConditionalLogit(Model):
         The likelihood for sets with several cases.
     missing
         Whether a row with a missing value is an error or is dropped.
+    id
+        The person, if people recur across sets. Cross-validation then fits on no row of a person
+        who is held out. The fit and its errors stay the same.
     set_time, at_risk, case_fraction
         For absolute risk: each set's time; the number that it was drawn from, the case included;
         and the share of the cohort's cases that were given a set.
@@ -290,6 +293,7 @@ class ConditionalLogit(Model):
         ties: Ties = "exact",
         *,
         missing: Missing = "raise",
+        id: ColumnLike | None = None,
         set_time: ColumnLike | None = None,
         at_risk: ColumnLike | None = None,
         risk_stratum: ColumnLike | None = None,
@@ -303,6 +307,7 @@ class ConditionalLogit(Model):
             weights=weights,
             offset=offset,
             cluster=cluster,
+            id=id,
             missing=missing,
             matched=True,
             set_time=set_time,
@@ -321,7 +326,7 @@ class ConditionalLogit(Model):
         *,
         ties: Ties = "exact",
         missing: Missing = "drop",
-        **columns: str | Sequence[str] | ColumnLike | float,
+        **columns: str | Sequence[str] | ColumnLike | float | None,
     ) -> ConditionalLogit:
         """Build the model from a formula, as R's ``clogit`` does.
 
@@ -334,9 +339,10 @@ class ConditionalLogit(Model):
         ties, missing
             As for the class, but rows with a missing value are dropped by default.
         **columns
-            ``weights``, ``offset``, ``cluster`` and the five arguments for absolute risk, as names
-            of columns. If you pass ``at_risk``, klncc looks for columns named ``case_fraction``,
-            ``risk_stratum`` and ``caliper``.
+            ``weights``, ``offset``, ``cluster``, ``id`` and the five arguments for absolute risk,
+            as names of columns. In a table from `sample_ncc` the last six are found by themselves,
+            unless you pass None. In any other, if you pass ``at_risk``, klncc looks for columns
+            named ``case_fraction``, ``risk_stratum`` and ``caliper``.
 
         Returns
         -------
@@ -380,6 +386,9 @@ class CoxModel(Model):
         The rule for events at the same time.
     missing
         Whether a row with a missing value is an error or is dropped.
+    id
+        The person, if people have several rows. Folds keep them together. As in R, errors are
+        robust if anybody has several events.
 
     Examples
     --------
@@ -402,6 +411,7 @@ class CoxModel(Model):
         ties: CohortTies = "efron",
         *,
         missing: Missing = "raise",
+        id: ColumnLike | None = None,
     ) -> None:
         table = read_arrays(
             X,
@@ -412,6 +422,7 @@ class CoxModel(Model):
             weights=weights,
             offset=offset,
             cluster=cluster,
+            id=id,
             missing=missing,
             matched=False,
         )
@@ -439,7 +450,7 @@ class CoxModel(Model):
         ties, missing
             As for the class, but rows with a missing value are dropped by default.
         **columns
-            ``weights``, ``offset`` and ``cluster``, as names of columns.
+            ``weights``, ``offset``, ``cluster`` and ``id``, as names of columns.
 
         Returns
         -------
@@ -496,6 +507,6 @@ def _external_terms(
 
 def _refuse_unknown(columns: Mapping[str, Any], *others: str) -> None:
     for name in columns:
-        if name not in ("weights", "offset", "cluster", *others):
+        if name not in ("weights", "offset", "cluster", "id", *others):
             hint = " Put strata(...) in the formula." if name in ("sets", "strata") else ""
             raise TypeError(f"from_formula() got an unexpected keyword argument {name!r}.{hint}")

@@ -14,12 +14,10 @@ import pandas as pd
 from narwhals.typing import IntoDataFrame
 
 from klncc import _core
-from klncc._data import Labelled, settings
-from klncc._data.column import Array, Column, Floats, Mask, listing
+from klncc._data import settings
+from klncc._data.cohort import Cohort, open_table
+from klncc._data.column import Array, listing
 from klncc._data.frame import Frame
-from klncc._data.inputs import finite_numbers
-from klncc._data.labels import cross
-from klncc._data.outcome import read_event, tie_times
 from klncc._data.sampled import ADDED, RISK_STRATUM, stratum_label
 from klncc._types import TableLike
 from klncc.errors import DataError, warn
@@ -93,20 +91,14 @@ def sample_ncc(
     >>> len(sample), sample["set"].nunique()
     (1713, 571)
     """
-    frame = _without_empty_rows(_open(cohort, prefix), time)
-    exit_time, entry_time = _follow_up(frame, time, entry)
-    is_case = _cases(frame, event)
-    if id is not None:
-        _refuse_overlaps(cross({id: _complete(frame, id)}), exit_time, entry_time)
-    matching = {name: _complete(frame, name) for name in _names(match)}
-    strata = cross(matching) if matching else Labelled(np.zeros(len(is_case), np.int64), [None])
-    calipers = _calipers(frame, caliper)
+    rule = Cohort.read(_open(cohort, prefix), time, event, entry, id, match, caliper)
+    frame, is_case, calipers = rule.frame, rule.event, list(rule.calipers.values())
     wanted = None if controls == "all" else settings.whole(controls, "controls", 1)
     events = int(np.count_nonzero(is_case))
     cases = _cases_to_sample(case_fraction, events)
     seed = secrets.randbits(64) if seed is None else settings.whole(seed, "seed", 0, 2**64 - 1)
 
-    columns = (exit_time, entry_time, is_case, strata.codes, calipers)
+    columns = (rule.time, rule.entry, is_case, rule.stratum, calipers)
     draw = partial(_core.sample_risk_sets, *columns, cases=cases, seed=seed)
     most_controls = min(wanted or len(is_case), len(is_case))
     if cases * (most_controls + 1) > _MOST_ROWS:
@@ -118,12 +110,12 @@ def sample_ncc(
     case = (np.arange(len(rows)) == first[sets]).astype(np.int64)
     design = (np.full(len(rows), value) for value in (cases / events, bool(calipers)))
     cohort_rows = rows if frame.rows.kept is None else frame.rows.kept[rows]
-    values = (sets, case, exit_time[rows[first]][sets], at_risk[sets], cohort_rows, *design)
+    values = (sets, case, rule.time[rows[first]][sets], at_risk[sets], cohort_rows, *design)
     added: dict[str, Array | int] = dict(zip(ADDED, values, strict=True))
-    if len(matching) == 1:
-        added[RISK_STRATUM] = frame.position(*matching)
-    elif matching:
-        added[RISK_STRATUM] = _stratum_labels(list(matching), strata, rows)
+    if len(rule.match) == 1:
+        added[RISK_STRATUM] = frame.position(*rule.match)
+    elif rule.match:
+        added[RISK_STRATUM] = _stratum_labels(rule, rows)
     sample: IntoDataFrame = _assemble(
         cohort, cohort_rows, {prefix + k: v for k, v in added.items()}
     )
@@ -131,16 +123,9 @@ def sample_ncc(
 
 
 def _open(cohort: Any, prefix: str) -> Frame:
-    frame = Frame.of(cohort)
-    if frame is None:
-        raise DataError(
-            "cohort must have named columns, as a pandas or polars DataFrame does, but is of type "
-            f"{type(cohort).__name__}."
-        )
+    frame = open_table(cohort, "cohort")
     if not isinstance(prefix, str):
         raise DataError(f'prefix must be text, such as "ncc_", not {prefix!r}.')
-    if not frame.rows.size:
-        raise DataError("The cohort has no rows.")
     if clashes := [
         prefix + name for name in (*ADDED, RISK_STRATUM) if prefix + name in frame.names
     ]:
@@ -151,91 +136,11 @@ def _open(cohort: Any, prefix: str) -> Frame:
     return frame
 
 
-def _without_empty_rows(frame: Frame, time: str) -> Frame:
-    """A spreadsheet saves rows that hold nothing, and they stand for nobody."""
-    empty = np.ones(frame.rows.size, dtype=bool)
-    # The time comes first, so that a cohort that has every time needs no other column read.
-    for name in (time, *frame.names):
-        missing = _column(frame, name).missing
-        if missing is None or not (empty := empty & missing).any():
-            return frame
-    if empty.all():
-        raise DataError("Every row of the cohort is empty.")
-    warn(f"Dropped {np.count_nonzero(empty)} of {len(empty)} rows, which are wholly empty.")
-    return frame.on(frame.rows._replace(kept=np.flatnonzero(~empty)))
-
-
-def _names(match: str | Sequence[str] | None) -> list[str]:
-    return [] if match is None else list(np.atleast_1d(np.asarray(match, dtype=object)))
-
-
-def _column(frame: Frame, name: str) -> Column:
-    if not isinstance(name, str):
-        raise DataError(f"Give each column by its name, as text, not as a {type(name).__name__}.")
-    return frame.column(name)
-
-
-def _complete(frame: Frame, name: str) -> Column:
-    column = _column(frame, name)
-    if column.missing is not None:
-        raise DataError(
-            f"Column {name!r} is missing in {frame.rows.first(column.missing)}, so the risk sets "
-            "are unknown. Fill it in, or remove such rows."
-        )
-    return column
-
-
-def _numbers(frame: Frame, name: str) -> Floats:
-    return finite_numbers(_complete(frame, name), f"Column {name!r}", frame.rows)
-
-
-def _follow_up(frame: Frame, time: str, entry: str | None) -> tuple[Floats, Floats | None]:
-    entry_time = None if entry is None else _numbers(frame, entry)
-    return tie_times(_numbers(frame, time), entry_time, frame.rows)
-
-
-def _cases(frame: Frame, event: str) -> Mask:
-    is_case = read_event(_complete(frame, event), event)
-    if not is_case.any():
-        raise DataError(f"There are no cases: {event} is 0 or False in every row.")
-    return is_case
-
-
 def _cases_to_sample(case_fraction: float, events: int) -> int:
     fraction = settings.number(case_fraction, "case_fraction", 0, 1)
     if fraction == 0:
         raise DataError("case_fraction must be above 0, or there would be no sets.")
     return max(1, round(fraction * events))
-
-
-def _refuse_overlaps(people: Labelled, time: Floats, entry: Floats | None) -> None:
-    order = np.lexsort((time, people.codes))
-    earlier, later = order[:-1], order[1:]
-    overlaps = people.codes[earlier] == people.codes[later]
-    if entry is not None:
-        overlaps &= entry[later] < time[earlier]
-    if overlaps.any():
-        person = people.labels[people.codes[later[overlaps.argmax()]]]
-        advice = "Pass entry=, the start of each row." if entry is None else "Correct their times."
-        raise DataError(f"The rows with id {listing([person])} overlap in time. {advice}")
-
-
-def _calipers(frame: Frame, caliper: Mapping[str, Any] | None) -> list[tuple[Floats, float]]:
-    if caliper is None:
-        return []
-    if not isinstance(caliper, Mapping):
-        raise DataError(f'caliper must be a dict such as {{"age": 2}}, not {caliper!r}.')
-    return [_caliper(frame, name, half_width) for name, half_width in caliper.items()]
-
-
-def _caliper(frame: Frame, name: str, half_width: Any) -> tuple[Floats, float]:
-    column, what = _complete(frame, name), f"The caliper for {name!r}"
-    if not (column.levels and all(isinstance(level, datetime.date) for level in column.levels)):
-        return _numbers(frame, name), settings.number(half_width, what, 0)
-    if not isinstance(half_width, datetime.timedelta):
-        raise DataError(f"{what} needs a unit, as dates do. Give one like Timedelta(days=30).")
-    seconds = np.array([(date - column.levels[0]).total_seconds() for date in column.levels])
-    return seconds[column.values], settings.number(half_width.total_seconds(), what, 0)
 
 
 def _refuse_too_large(at_risk: Array, controls: int) -> None:
@@ -260,9 +165,9 @@ def _report_short_sets(sizes: Array, wanted: int | None) -> None:
     warn(message)
 
 
-def _stratum_labels(names: list[str], strata: Labelled, rows: Array) -> Array:
-    used, codes = np.unique(strata.codes[rows], return_inverse=True)
-    labels = [stratum_label(names, strata.labels[code]) for code in used]
+def _stratum_labels(cohort: Cohort, rows: Array) -> Array:
+    used, codes = np.unique(cohort.stratum[rows], return_inverse=True)
+    labels = [stratum_label(cohort.match, cohort.stratum_labels[code]) for code in used]
     return np.array(labels, dtype=object)[codes]
 
 

@@ -41,13 +41,17 @@ agreement: _discord
 aligned study: study positions
 analysis: call setting found
 assistance: own shift shared
+augmented design: group labels event ties weights offset cluster person plain_fit sampling score
+    cheap luck host strength share origin remarks
 baseline: labels curves centre origin
 bound external: name covered coef omitted omitted_coef cov has_coefficients omitted_names
     recoded_terms only_errors
 call: plan provenances seen cov_type is_task searched
+case-cohort: sample
 cells: rows columns
 coding: columns terms layout strata offsets risk_strata matching array_offset
-cohort design: group labels event ties weights offset cluster time entry
+cohort: frame names time entry event person ids match stratum stratum_labels calipers
+cohort design: group labels event ties weights offset cluster time entry person plain_fit
 columns: names terms coding
 comparison: table criterion within_sets
 conditional logit: study table frame
@@ -55,7 +59,7 @@ cox model: study table frame
 cross-validation: criterion best best_1se best_index best_1se_index _context _scores _splits
 discord: slope terms probability
 estimate: columns coding design effect lenders setting solution cov uninformed report baseline
-    assistance own_baseline discord margins aliases imputations unshareable
+    assistance own_baseline discord margins aliases imputations unshareable two_phase
 expression: text names
 external: coef cov score covers absent method
 external check: slope slope_se statistic df p_value _table
@@ -64,21 +68,28 @@ fitted external: coef cov score covers absent method coding levels seen
 frame: native keys rows
 hazard curve: time hazard variance slope start end
 imputations: number between complete_df
+inclusion: probability pool pool_factor person risk_sets set_factor
 interval: lower upper
 kl: target model rule index alike informed
 l2: target model rule index alike informed
 lost cases: group weights extras
 mahalanobis: target model rule index alike informed
 margins: total units counts values spans rare
-matched design: group labels event ties weights offset cluster sampling
+matched design: group labels event ties weights offset cluster sampling person plain_fit
 multitask: models
 multitask fit: lam alpha converged kkt _context _solution
+nested case-control: sample
+nested sample: cohort frame person sampled design_columns names in_set group labels case rows
+    counted
 path: stopped _context _settings _solutions
 penalty: factor group standardize
+plain fit: description columns coef se
 provenance: coding rows frame follow_up lacking n_missing missing_counts unnamed
 report: title heading beside notes
-risk-set sampling: columns strata lost
+risk sets: time entry stratum calipers cases case_set
+risk-set sampling: columns strata lost follow_up
 rows: size labels kept
+sample: cohort frame person sampled design_columns
 seen: studies
 setting: eta tau alpha lam
 simulated cohort: X coef time event entry strata hazard _simulate
@@ -89,6 +100,7 @@ source terms: target sources weighting rule deviation
 sources: models weighting absent deviation
 stability: threshold _labels per_sample bound _lam _paths _coef _penalised
 study: x design coding
+subcohort sample: cohort frame person sampled design_columns subcohort stratum
 summary: title heading table notes
 target: study positions columns penalty tol
 target context: plan provenances seen cov_type is_task searched
@@ -97,6 +109,9 @@ tasks context: plan provenances
 tasks plan: columns penalty tol targets names
 term: variables full
 variable: expression state kind levels width
+weighted design: group labels event ties weights offset cluster person plain_fit time entry sample
+    origin remarks
+weights: inclusion members people probability auxiliary stands_for leverage
 """
 
 

@@ -83,7 +83,8 @@ def test_each_matching_stratum_has_its_own_baseline():
 def test_refusals_say_what_is_missing():
     with pytest.raises(klncc.DataError, match="caliper"):
         matched(SAMPLE.assign(caliper=True)).fit().predict_risk(NEW, [1])
-    plain = klncc.ConditionalLogit.from_formula("case ~ x + strata(set)", SAMPLE).fit()
+    bare = SAMPLE[["case", "x", "set"]]
+    plain = klncc.ConditionalLogit.from_formula("case ~ x + strata(set)", bare).fit()
     with pytest.raises(klncc.DataError, match="set_time= and at_risk="):
         plain.predict_risk(NEW, [1])
     with pytest.raises(klncc.DataError, match="penalised"):

@@ -50,6 +50,7 @@ class Sampler : public Visitor {
 
 Sample sample_incidence_density(const FollowUp& follow_up, const Options& options,
                                 Runtime& runtime) {
+  validate(follow_up);
   SubsetSampler subsets(options.seed);
   const Sets sets = choose_cases(follow_up, options.cases, subsets);
   Sampler sampler(sets, options.controls, subsets);

@@ -15,24 +15,6 @@ bool all_finite(const std::vector<double>& values) {
   return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
 }
 
-void validate(const FollowUp& follow_up) {
-  const std::size_t rows = follow_up.time.size();
-  require(rows > 0 && rows < std::numeric_limits<Row>::max(), "need 1 to 2^32 - 2 rows");
-  require(follow_up.event.size() == rows && follow_up.stratum.size() == rows, "lengths differ");
-  require(follow_up.entry.empty() || follow_up.entry.size() == rows, "lengths differ");
-  require(all_finite(follow_up.time), "times must be finite");
-  require(std::equal(follow_up.entry.begin(), follow_up.entry.end(), follow_up.time.begin(),
-                     std::less<>()),
-          "entry must be before time");
-  require(*std::max_element(follow_up.stratum.begin(), follow_up.stratum.end()) < rows,
-          "stratum codes must be below the number of rows");
-  for (const Caliper& caliper : follow_up.calipers) {
-    require(caliper.values.size() == rows, "lengths differ");
-    require(all_finite(caliper.values), "caliper values must be finite");
-    require(caliper.half_width >= 0, "half-widths must be at least 0");
-  }
-}
-
 // The indices that have each key below `count`, ascending: a counting sort.
 class Groups {
  public:
@@ -164,6 +146,24 @@ class Sweep {
 
 void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
+}
+
+void validate(const FollowUp& follow_up) {
+  const std::size_t rows = follow_up.time.size();
+  require(rows > 0 && rows < std::numeric_limits<Row>::max(), "need 1 to 2^32 - 2 rows");
+  require(follow_up.event.size() == rows && follow_up.stratum.size() == rows, "lengths differ");
+  require(follow_up.entry.empty() || follow_up.entry.size() == rows, "lengths differ");
+  require(all_finite(follow_up.time), "times must be finite");
+  require(std::equal(follow_up.entry.begin(), follow_up.entry.end(), follow_up.time.begin(),
+                     std::less<>()),
+          "entry must be before time");
+  require(*std::max_element(follow_up.stratum.begin(), follow_up.stratum.end()) < rows,
+          "stratum codes must be below the number of rows");
+  for (const Caliper& caliper : follow_up.calipers) {
+    require(caliper.values.size() == rows, "lengths differ");
+    require(all_finite(caliper.values), "caliper values must be finite");
+    require(caliper.half_width >= 0, "half-widths must be at least 0");
+  }
 }
 
 void sweep(const FollowUp& follow_up, const Sets& sets, Visitor& visitor, Runtime& runtime) {

@@ -37,7 +37,8 @@ class Visitor {
 // it once. Throws std::invalid_argument for an unusable input.
 void sweep(const FollowUp& follow_up, const Sets& sets, Visitor& visitor, Runtime& runtime);
 
-// Throws std::invalid_argument unless it holds.
+// Both throw std::invalid_argument.
+void validate(const FollowUp& follow_up);
 void require(bool holds, const char* message);
 
 }  // namespace klncc::sampling

@@ -69,6 +69,21 @@ class Frame:
         bare = {key: pd.Series(v.array) for key, v in columns.items() if isinstance(v, pd.Series)}
         return Frame(columns | bare, keys, self.rows)
 
+    def take(self, rows: Array) -> Frame:
+        """A table of its own, of these among the rows in use. They may repeat."""
+        return Frame.of_columns(self.taken(rows), self.rows.kept_index().take(rows))
+
+    @staticmethod
+    def of_columns(columns: dict[str, Any], labels: pd.Index[Any]) -> Frame:
+        """Columns that line up by position, whatever indexes they have."""
+        return Frame(columns, list(columns), Rows(len(labels), labels))
+
+    def taken(self, rows: Array, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """Columns as the caller's library holds them, at these positions among the rows in use."""
+        rows = rows if self.rows.kept is None else self.rows.kept[rows]
+        places = range(len(self._keys)) if names is None else map(self.position, names)
+        return {self.names[j]: _take(self._native[self._keys[j]], rows) for j in places}
+
     def _state(self) -> dict[str, Any]:
         return {"native": self._native, "keys": self._keys, "rows": self.rows}
 
@@ -194,6 +209,14 @@ def _private(values: Any) -> Any:
     """polars and Arrow never change a column, but its numbers may be a NumPy array's memory."""
     numbers = _plain_numbers(values)
     return copy.copy(values) if numbers is None else numbers.copy()
+
+
+def _take(values: Any, rows: Array) -> Any:
+    if isinstance(values, list | tuple | range):
+        return [values[row] for row in rows.tolist()]
+    if type(values).__module__.startswith(("polars", "pyarrow")):
+        return values.gather(rows) if hasattr(values, "gather") else values.take(rows)
+    return values.take(rows, axis=0)
 
 
 def _positions(names: Iterable[str]) -> dict[str, list[int]]:

@@ -23,7 +23,7 @@ from klncc.errors import DataError, warn
 class Inputs:
     """A model's inputs on all the caller's rows.
 
-    `roles` maps each role that was given (event, group, time, entry, weights, offset, cluster)
+    `roles` maps each role that was given (event, group, time, entry, weights, offset, cluster, id)
     to its columns, under the names that messages use. Only group, offset and cluster can have
     several.
     """
@@ -61,8 +61,9 @@ class Inputs:
                 fields[role] = _finite_sum(self.roles[role], rows)
         if not self.matched:
             fields["time"], fields["entry"] = tie_times(fields["time"], fields.get("entry"), rows)
-        if "cluster" in self.roles:
-            fields["cluster"] = cross(_take(self.roles["cluster"], rows.kept)).codes
+        for role, name in (("cluster", "cluster"), ("id", "person")):
+            if role in self.roles:
+                fields[name] = cross(_take(self.roles[role], rows.kept)).codes
         event = self.event(present)
         fields["event"] = self._with_cases(event if rows.kept is None else event[rows.kept])
         fields.update(self._groups(event, dropped, rows))

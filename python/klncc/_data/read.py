@@ -44,6 +44,7 @@ def read_arrays(
     weights: Any = None,
     offset: Any = None,
     cluster: Any = None,
+    id: Any = None,
     missing: str = "raise",
     matched: bool,
     **extras: Any,
@@ -58,6 +59,7 @@ def read_arrays(
         ("weights", "weights", weights),
         ("offset", "offset", offset),
         ("cluster", "cluster", cluster),
+        ("id", "id", id),
     )
     columns_by_role = {role: {what: rows.read(v, what)} for role, what, v in given if v is not None}
     for role, what, _ in (given[0], given[1 if matched else 2]):
@@ -92,17 +94,25 @@ def read_formula(
     cluster: Any = None,
     missing: str = "drop",
     matched: bool,
+    outside_dot: Any = (),
     **extras: Any,
 ) -> Table:
-    """Check the data that an R-style formula asks for, and build its matrix."""
+    """Check the data that an R-style formula asks for, and build its matrix.
+
+    `extras` are `id` and the inputs for absolute risk. One that is None is not looked for.
+    `outside_dot` names columns that a dot must leave out.
+    """
     parsed = parse_formula(formula, matched)
     frame = require_frame(data).snapshot()
+    if matched:
+        extras = sampled.found_arguments(frame, parsed.roles["group"], extras) | extras
     if extras.get("at_risk") is not None:
         recorded = sampled.recorded_columns(frame, extras["at_risk"])
         extras = {role: recorded[role] for role in _FOUND if role in recorded} | extras
     if cluster is not None and parsed.roles["cluster"]:
         raise DataError("cluster is given both in the formula and as an argument. Keep one.")
-    arguments = {"weights": weights, "offset": offset, "cluster": cluster, **extras}
+    person = extras.pop("id", None)
+    arguments = {"weights": weights, "offset": offset, "cluster": cluster, "id": person, **extras}
     inputs = Inputs(frame.rows, matched, {}, {})
     variables: defaultdict[str, list[Variable]] = defaultdict(list)
     for role, values in arguments.items():
@@ -119,6 +129,7 @@ def read_formula(
             _add_input(inputs.roles.setdefault(role, {}), role, expression.label, column)
 
     reserved = [name for role in variables.values() for v in role for name in v.expression.names]
+    reserved += [name for name in outside_dot if frame.find(name) is not None]
     if matched and parsed.has_dot:
         written = (*reserved, *(name for v in parsed.variables for name in v.names))
         reserved += sampled.not_covariates(frame, inputs.event(present), written)

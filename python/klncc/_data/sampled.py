@@ -6,12 +6,13 @@ A table loses any metadata when it is merged, saved or passed to another library
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from klncc._data.column import Array, Codes, Column, Floats, Mask, as_numbers, listing
+from klncc._data.formula.syntax import Expression
 from klncc._data.frame import Frame
 from klncc._data.labels import level_text
 from klncc._data.names import fold
@@ -43,6 +44,25 @@ def recorded_columns(frame: Frame, at_risk: object = None) -> dict[str, str]:
     return best if len(best.keys() & _TELLING) > (at_risk is None) else {}
 
 
+def found_arguments(
+    frame: Frame, sets: Sequence[Expression], given: Mapping[str, Any]
+) -> dict[str, str]:
+    """The columns for `id`, `set_time` and `at_risk`, if the table is a sample.
+
+    The last two belong to the sampler's own sets, and need the rest of its record.
+    """
+    if not fold(sets[0].label).endswith("set") or len(sets) > 1:
+        return {}
+    recorded = recorded_columns(frame, given.get("at_risk"))
+    if "set" not in recorded or fold(recorded["set"]) != fold(sets[0].label):
+        return {}
+    whole = {role for role, name in recorded.items() if _is_complete(frame, name)}
+    roles = {"id": "cohort_row"} if "cohort_row" in whole else {}
+    if whole == recorded.keys() and whole >= {"set_time", "at_risk", "case_fraction"}:
+        roles |= {"set_time": "set_time", "at_risk": "at_risk"}
+    return {argument: recorded[role] for argument, role in roles.items()}
+
+
 def not_covariates(frame: Frame, case: Mask, written: Iterable[str]) -> list[str]:
     """What a dot must leave out of a sample: the added columns, and the cohort's outcome.
 
@@ -56,7 +76,7 @@ def not_covariates(frame: Frame, case: Mask, written: Iterable[str]) -> list[str
     others = [name for j, name in enumerate(frame.names) if j not in known]
     for _, exit_time in _numeric(frame, times[:1]):
         times += [name for name, x in _numeric(frame, others) if _in_other_units(x, exit_time)]
-    events = [name for name, column in _readable(frame, others) if _could_be_event(column, case)]
+    events = [name for name, column in readable(frame, others) if _could_be_event(column, case)]
     indicators = [name for name, x in _numeric(frame, events) if np.isin(x, (0, 1)).all()]
     if len(events) > bool(times) or events != indicators:
         raise DataError(
@@ -86,7 +106,7 @@ def looks_matched(frame: Frame, sets: Codes, time: Floats, at_risk: Floats) -> b
     time, at_risk = time[first], at_risk[first]
     return len(first) > FEW_SETS and any(
         np.array_equal(values[first][sets], values) and _explains(values[first], time, at_risk)
-        for _, (values, *_) in _readable(frame, frame.names)
+        for _, (values, *_) in readable(frame, frame.names)
     )
 
 
@@ -123,7 +143,7 @@ def matching_columns(frame: Frame, risk_stratum: str, labels: Sequence[Any]) -> 
         return names
     own = frame.column(risk_stratum)
     others = (name for name in frame.names if fold(name) != fold(risk_stratum))
-    return next(([name] for name, column in _readable(frame, others) if _same(column, own)), [])
+    return next(([name] for name, column in readable(frame, others) if _same(column, own)), [])
 
 
 def stratum_label(names: Sequence[str], levels: Sequence[Any]) -> str:
@@ -132,7 +152,7 @@ def stratum_label(names: Sequence[str], levels: Sequence[Any]) -> str:
     return ", ".join(f"{name}={text}" for name, text in zip(names, texts, strict=True))
 
 
-def _readable(frame: Frame, names: Iterable[str]) -> Iterator[tuple[str, Column]]:
+def readable(frame: Frame, names: Iterable[str]) -> Iterator[tuple[str, Column]]:
     """The model has not asked for these columns, so one that cannot be read is no error."""
     for name in names:
         try:
@@ -141,8 +161,12 @@ def _readable(frame: Frame, names: Iterable[str]) -> Iterator[tuple[str, Column]
             continue
 
 
+def _is_complete(frame: Frame, name: str) -> bool:
+    return any(column.missing is None for _, column in readable(frame, [name]))
+
+
 def _numeric(frame: Frame, names: Iterable[str]) -> Iterator[tuple[str, Floats]]:
-    return ((n, as_numbers(c, n)) for n, c in _readable(frame, names) if c.levels is None)
+    return ((n, as_numbers(c, n)) for n, c in readable(frame, names) if c.levels is None)
 
 
 def _could_be_event(column: Column, case: Mask) -> bool:

@@ -127,6 +127,7 @@ class Table(ModelMatrix):
     weights: Floats | None = None
     offset: Floats | None = None
     cluster: Codes | None = None
+    person: Codes | None = None
     extras: Mapping[str, Array] = field(default_factory=dict)  # inputs for absolute risk, by row
     risk_stratum_labels: Sequence[Any] | None = None  # also of strata whose rows were all dropped
     lost: LostCases = _NONE_LOST

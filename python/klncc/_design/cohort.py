@@ -11,8 +11,18 @@ import numpy as np
 from klncc import _core
 from klncc._data import Table, settings
 from klncc._data.column import Codes, Floats, Mask
-from klncc._design.design import CORE_TIES, Design, Effect, Steps, Ties, sum_by, weighted_means
+from klncc._design.design import (
+    CORE_TIES,
+    Design,
+    Effect,
+    Steps,
+    Ties,
+    sum_by,
+    varies_within,
+    weighted_means,
+)
 from klncc._storage import stored
+from klncc.errors import DataError
 
 
 @stored("cohort design")
@@ -33,6 +43,8 @@ class CohortDesign(Design):
     def of(table: Table, ties: Ties) -> CohortDesign:
         ties = settings.choice(ties, "ties", ("efron", "breslow"))
         columns: dict[str, Any] = {name: getattr(table, name) for name in CohortDesign.per_row}
+        if table.person is not None:
+            columns["cluster"] = _clusters_of_people(table, table.person)
         return CohortDesign(group=table.group, labels=table.group_labels, ties=ties, **columns)
 
     @property
@@ -48,7 +60,7 @@ class CohortDesign(Design):
         return [f"{len(self.event)} rows{strata}, {self.events} events"]
 
     def smallest_units(self) -> Codes:
-        return np.arange(len(self.event))
+        return np.arange(len(self.event)) if self.person is None else self.person
 
     def balanced_on(self) -> tuple[Mask, Codes]:
         return self.event, self.group
@@ -80,11 +92,43 @@ class CohortDesign(Design):
     def baseline_steps(self, core: _core.Study, linear: Floats, x: Floats) -> Steps:
         rows, events, log_total, means = core.risk_sets(linear, x)
         inverse = np.exp(-log_total)
-        start, end = np.full((2, len(self.labels)), -np.inf)
-        np.maximum.at(end, self.group, self.time)
-        if self.entry is not None:
-            np.minimum.at(start := -start, self.group, self.entry)
+        follow_up = follow_up_limits(self.group, self.time, self.entry)
         jumps = events * inverse, events * inverse**2
-        return Steps(
-            self.group[rows], self.time[rows], *jumps, means, self.labels, np.c_[start, end]
+        return Steps(self.group[rows], self.time[rows], *jumps, means, self.labels, follow_up)
+
+    def sum_while_at_risk(self, steps: Steps, values: Floats) -> Floats:
+        """For each row, the sum of `values`, which is vectors × steps, over its time at risk."""
+        times = np.unique(steps.time)
+
+        def key(stratum: Codes, time: Floats | float) -> Codes:
+            return np.asarray(stratum * (len(times) + 1) + np.searchsorted(times, time, "right"))
+
+        keys = key(steps.stratum, steps.time)
+        order = np.argsort(keys)
+        running = np.insert(np.cumsum(values[:, order], axis=1), 0, 0, axis=1)
+        first, last = (
+            np.searchsorted(keys[order], key(self.group, time), "right")
+            for time in (-np.inf if self.entry is None else self.entry, self.time)
         )
+        return np.asarray(running[:, last] - running[:, first])
+
+
+def follow_up_limits(stratum: Codes, time: Floats, entry: Floats | None) -> Floats:
+    """Strata × (start, end)."""
+    start, end = np.full((2, stratum.max() + 1), -np.inf)
+    np.maximum.at(end, stratum, time)
+    if entry is not None:
+        np.minimum.at(start := -start, stratum, entry)
+    return np.column_stack([start, end])
+
+
+def _clusters_of_people(table: Table, person: Codes) -> Codes | None:
+    """As in R, people who can have several events are clusters."""
+    if table.cluster is None:
+        return person if np.bincount(person, table.event).max() > 1 else None
+    if (split := varies_within(person, table.cluster)).any():
+        raise DataError(
+            f"The person in {table.rows.first(split)} is in several clusters. Give all the rows "
+            "of one id the same cluster."
+        )
+    return table.cluster

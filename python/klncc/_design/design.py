@@ -13,6 +13,8 @@ import numpy as np
 from klncc import _core
 from klncc._data import Labelled
 from klncc._data.column import Array, Codes, Floats, Mask
+from klncc._storage import stored
+from klncc.errors import DataError
 
 Ties: TypeAlias = Literal["exact", "efron", "breslow"]
 Effect: TypeAlias = Literal["odds ratio", "hazard ratio"]
@@ -35,6 +37,25 @@ class Steps(NamedTuple):
     follow_up: Floats  # strata × (start, end); NaN for a stratum whose cases were all lost
 
 
+class Jumps(NamedTuple):
+    """One stratum's baseline hazard, at its distinct event times in order."""
+
+    stratum: int
+    time: Floats
+    hazard: Floats
+    variance: Floats
+
+
+@stored("plain fit")
+class PlainFit(NamedTuple):
+    """What a sample gives without its parent cohort, which a summary shows for comparison."""
+
+    description: str
+    columns: tuple[str, ...]
+    coef: Floats
+    se: Floats
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design(ABC):
     """Everything about a study's rows but their covariates."""
@@ -46,13 +67,17 @@ class Design(ABC):
     weights: Floats | None = None
     offset: Floats | None = None
     cluster: Codes | None = None
+    person: Codes | None = None  # where people have several rows
+    plain_fit: PlainFit | None = None
 
     kind: ClassVar[Literal["matched", "cohort"]]
     regression: ClassVar[str]
     criteria: ClassVar[tuple[Criterion, ...]]
     # Whether held-out units have a likelihood of their own, or share risk sets with the rest.
     units_stand_alone: ClassVar[bool]
-    per_row: ClassVar[tuple[str, ...]] = ("event", "weights", "offset", "cluster")
+    per_row: ClassVar[tuple[str, ...]] = ("event", "weights", "offset", "cluster", "person")
+    # Whether it borrows from a parent cohort. Its ℓ is then no log-likelihood, only an objective.
+    two_phase: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -97,6 +122,39 @@ class Design(ABC):
         """Rows whose score is zero by definition."""
         return None
 
+    @property
+    def linear_term(self) -> Floats | None:
+        """A slope for each row, whose product with the linear predictor is added to −ℓ."""
+        return None
+
+    def complete_scores(self, scores: Floats, x: Floats) -> Floats:
+        """Add the linear term's part to the rows' scores for x. Both are columns × rows.
+
+        The result may go on past the rows, for units that move the score but have no row.
+        """
+        return scores
+
+    def hazard_variance(
+        self, jumps: Jumps, risk: Floats, times: Floats, scores: Floats
+    ) -> tuple[Floats, Floats]:
+        """The cumulative hazard's variance at known β, and its covariance with the score.
+
+        Only a two-phase design needs it: in others they are the jumps' variances, and zero.
+        """
+        raise NotImplementedError
+
+    def training_rows(self, held_out: Mask) -> Array:
+        """The rows to fit on: none of those held out, nor any other row of their people."""
+        if self.person is None:
+            return np.flatnonzero(~held_out)
+        kept = np.bincount(self.person, held_out)[self.person] == 0
+        if not (kept & self.event).any():
+            raise DataError(
+                "Every case outside one fold is also a control inside it, so nobody is left to "
+                "fit on. Use more folds or, for so dense a sample, CoxModel on its people."
+            )
+        return np.flatnonzero(kept)
+
     @cached_property
     def size(self) -> float:
         """N: the rows, or the sum of their weights."""
@@ -112,9 +170,10 @@ class Design(ABC):
 
     @property
     def robust(self) -> bool:
-        """Whether errors come from the units' scores: with clusters or non-integer weights."""
+        """Whether errors come from the units' scores: with clusters, odd weights or two phases."""
         weights = self.weights
-        return self.cluster is not None or (weights is not None and bool((weights % 1).any()))
+        fractional = weights is not None and bool((weights % 1).any())
+        return self.two_phase or self.cluster is not None or fractional
 
     @property
     def units(self) -> Codes:
@@ -141,6 +200,13 @@ def sum_by(codes: Codes, values: Floats) -> Floats:
     """Sum each row of `values` within the groups that `codes` numbers."""
     sums = [np.bincount(codes, row) for row in values]
     return np.array(sums, dtype=np.float64).reshape(len(values), codes.max() + 1)
+
+
+def varies_within(codes: Codes, values: Array) -> Mask:
+    """The rows whose value differs from that of their group's last row."""
+    of_group = np.zeros(codes.max() + 1, dtype=values.dtype)
+    of_group[codes] = values
+    return np.asarray(of_group[codes] != values)
 
 
 def weighted_means(codes: Codes, values: Floats, weights: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,10 +11,20 @@ from klncc import _core
 from klncc._data import Labelled, Table, settings
 from klncc._data.column import Array, Codes, Floats, Mask, listing
 from klncc._data.sampled import RISK_STRATUM
-from klncc._design.design import CORE_TIES, Design, Effect, Steps, Ties, weighted_means
+from klncc._design.design import (
+    CORE_TIES,
+    Design,
+    Effect,
+    Steps,
+    Ties,
+    varies_within,
+    weighted_means,
+)
 from klncc._design.risk_set_sampling import RiskSetSampling
 from klncc._storage import stored
 from klncc.errors import DataError
+
+M = TypeVar("M", bound="MatchedDesign")
 
 MAX_EXACT_CELLS = 50_000_000  # rows × cases of one set; its tables take 16 bytes a cell
 
@@ -60,6 +70,12 @@ class MatchedDesign(Design):
         """The rows, and the cases, of each set."""
         return np.bincount(self.group), np.bincount(self.group, self.event)
 
+    @property
+    def compared(self) -> Mask:
+        """The sets that have both a case and a control."""
+        rows, cases = self.set_sizes()
+        return np.asarray((cases > 0) & (cases < rows))
+
     def counts(self) -> list[str]:
         rows, cases = self.set_sizes()
         lines = [f"{len(self.event)} rows in {len(rows)} sets, {self.events} cases"]
@@ -79,8 +95,7 @@ class MatchedDesign(Design):
         return self.group
 
     def balanced_on(self) -> tuple[Mask, Codes]:
-        rows, cases = self.set_sizes()
-        return self.event & (cases < rows)[self.group], np.zeros_like(self.group)
+        return self.event & self.compared[self.group], np.zeros_like(self.group)
 
     def uninformative_rows(self) -> Mask | None:
         rows, cases = self.set_sizes()
@@ -98,7 +113,7 @@ class MatchedDesign(Design):
             raise DataError("The model has no risk strata. Pass them as strata=.")
         return Labelled(self.sampling.columns[RISK_STRATUM], self.sampling.strata)
 
-    def take(self, rows: Array) -> MatchedDesign:
+    def take(self: M, rows: Array) -> M:
         taken = super().take(rows)
         return replace(taken, sampling=self.sampling.take(rows)) if self.sampling.columns else taken
 
@@ -118,9 +133,7 @@ class MatchedDesign(Design):
     def _refuse_split_sets(self) -> None:
         if self.cluster is None:
             return
-        of_set = np.zeros(len(self.labels), dtype=np.int64)
-        of_set[self.group] = self.cluster
-        if (split := of_set[self.group] != self.cluster).any():
+        if (split := varies_within(self.group, self.cluster)).any():
             raise DataError(
                 f"Set {listing([self.labels[self.group[split.argmax()]]])} spans several clusters, "
                 "which would make the robust errors too small. Each set must lie within one "

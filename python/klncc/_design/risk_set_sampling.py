@@ -28,6 +28,7 @@ class RiskSetSampling:
     columns: Mapping[str, Array]  # by row: set_time, at_risk and so on, where they were given
     strata: Sequence[Any]  # the labels of the risk strata; [None] if there are none
     lost: LostCases
+    follow_up: Floats | None = None  # strata × (start, end), if the cohort itself is at hand
 
     @property
     def is_known(self) -> bool:
@@ -54,6 +55,14 @@ class RiskSetSampling:
         jump = scaled_up * np.bincount(group) / (at_risk * total)
         events, means = weight * cases, sum_by(group, x * risk) / total
 
+        follow_up = self._follow_up(group, stratum, time, at_risk)
+        follow_up[(kept == 0) & (lost > 0)] = np.nan
+        steps = (stratum, time, events * jump, events * jump**2, means)
+        return Steps._make([*(values[..., cases > 0] for values in steps), self.strata, follow_up])
+
+    def _follow_up(self, group: Codes, stratum: Codes, time: Floats, at_risk: Floats) -> Floats:
+        if self.follow_up is not None:
+            return self.follow_up.copy()
         follow_up = np.full((len(self.strata), 2), np.nan)
         order = np.argsort(stratum, kind="stable")
         strata = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
@@ -64,9 +73,7 @@ class RiskSetSampling:
         if EXIT_TIME in self.columns:
             follow_up[:, 1] = np.nan
             np.fmax.at(follow_up[:, 1], stratum[group], self.columns[EXIT_TIME])
-        follow_up[(kept == 0) & (lost > 0)] = np.nan
-        steps = (stratum, time, events * jump, events * jump**2, means)
-        return Steps._make([*(values[..., cases > 0] for values in steps), self.strata, follow_up])
+        return follow_up
 
     def _cases_by_stratum(
         self, stratum: Codes, weight: Floats, cases: Array

@@ -33,7 +33,10 @@ class _SharedRows(NamedTuple):
 
 @stored("study")
 class Study:
-    """It never changes. `core` holds the matrix and evaluates the likelihood."""
+    """It never changes. `core` holds the matrix and evaluates the likelihood.
+
+    `plain_core` lacks the design's linear term, so its residuals are expected less observed events.
+    """
 
     def __init__(self, x: Matrix | _SharedRows, design: Design, coding: Coding) -> None:
         self.design, self.coding = design, coding
@@ -50,6 +53,9 @@ class Study:
         else:
             self._sparse, self.entries = x, x.nnz
             self.core = _core.Study.sparse(x.indptr, x.indices, x.data, design.core_outcome())
+        self.plain_core = self.core
+        if (slopes := design.linear_term) is not None:
+            self.core = self.core.with_linear_term(slopes)
         self.variances = self.core.variances()
         self.largest_values = self.core.largest_values()
         self.varies: Mask = self.largest_values > 0  # within some set or stratum

@@ -68,7 +68,7 @@ def _outer_fold(
     plan: TargetPlan, grid: Grid, criterion: Criterion, units: Units, held_out: Mask, seed: Any
 ) -> tuple[list[str], dict[Criterion, Tally]]:
     """Every choice, of η, τ, λ or a slope, is made on the training rows alone."""
-    kept = np.flatnonzero(~held_out)
+    kept = plan.target.study.design.training_rows(held_out)
     inner_units = units.take(kept)
     inner = Resampling(max(min(INNER_FOLDS, inner_units.with_events), 2), None, seed, effort=0.1)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from klncc._data import Provenance
 from klncc._data.column import Array, Codes, listing
-from klncc._design.design import Design
+from klncc._design.design import Design, varies_within
 from klncc._fitting.plan import Plan
 from klncc.errors import DataError
 
@@ -30,8 +30,8 @@ class Units:
     @staticmethod
     def of(plan: Plan, target: int) -> Units:
         design = plan.targets[target].study.design
-        unlabelled = design.cluster is None and not design.units_stand_alone
-        codes = _ranks_by_content(plan, target) if unlabelled else design.units
+        labelled = design.units_stand_alone or not (design.cluster is design.person is None)
+        codes = design.units if labelled else _ranks_by_content(plan, target)
         return Units(codes, *design.balanced_on())
 
     @property
@@ -90,11 +90,11 @@ def _columns(labels: Any) -> list[Any]:
 
 def _read_split(labels: Any, table: Provenance, design: Design) -> Codes:
     (fold, names), units = table.align_labels(labels, "folds"), design.units
-    of_unit = np.zeros(units.max() + 1, dtype=np.int64)
-    of_unit[units] = fold
-    if (split := of_unit[units] != fold).any():
-        what = f"the cluster of {table.rows.first(split)}"
-        if design.cluster is None:
+    if (split := varies_within(units, fold)).any():
+        what = (
+            f"the {'person' if design.cluster is None else 'cluster'} of {table.rows.first(split)}"
+        )
+        if design.cluster is None and design.units_stand_alone:
             what = f"set {listing([design.labels[design.group[split.argmax()]]])}"
         raise DataError(f"folds splits {what}. Give all its rows the same fold.")
     if np.count_nonzero(np.bincount(fold, design.event)) < 2:

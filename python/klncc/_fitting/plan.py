@@ -75,6 +75,12 @@ class Plan(ABC):
         return self.ways[0].closed_form(setting) if len(self.ways) == 1 else None
 
     @property
+    def may_be_unbounded(self) -> bool:
+        """A linear term can leave the objective with no minimum under a weak lasso."""
+        own = (study.design.linear_term is not None for study, _ in self.studies)
+        return any(own) or any(way.may_be_unbounded for way in self.ways)
+
+    @property
     def wide(self) -> bool:
         return len(self.columns.names) >= sum(study.design.events for study, _ in self.studies)
 

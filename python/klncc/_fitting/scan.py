@@ -112,7 +112,7 @@ def q_values(p_values: Floats) -> Floats:
 
 
 def _fit_null(study: Study) -> NullFit:
-    if getattr(study.design, "two_phase", False):
+    if study.design.two_phase:
         raise DataError(
             "A model that borrows from its parent cohort cannot be scanned, because what it "
             "borrows depends on the marker. Scan the sample by itself, and then fit the markers "

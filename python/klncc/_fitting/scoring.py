@@ -42,7 +42,8 @@ def tally(study: Study, coef: Floats, criterion: Criterion) -> Tally:
     group, weights = design.group, design.row_weights
     rows, cases = np.bincount(group), np.bincount(group, design.event)
     counted = ((cases > 0) & (cases < rows))[group]
-    errors = [core.residuals(part, threads) ** 2 @ (counted / weights) for part in parts]
+    residuals = (study.plain_core.residuals(part, threads) for part in parts)
+    errors = [values**2 @ (counted / weights) for values in residuals]
     return Tally(np.concatenate(errors), float((counted * weights / rows[group]).sum()))
 
 

@@ -142,7 +142,7 @@ class Search:
         return -lam, -sum(eta), tau or 0, -alpha
 
     def _first_sound(self, ranked: Sequence[int]) -> int:
-        unsound, may_be_unbounded = set(), any(way.may_be_unbounded for way in self.plan.ways)
+        unsound, may_be_unbounded = set(), self.plan.may_be_unbounded
         for i in ranked:
             # Whether unpenalised columns are separated does not depend on how strong λ is.
             family = (*self.candidates[i][:2], self.candidates[i].lam > 0)
@@ -221,7 +221,8 @@ def _score_fold(
     stop_at_saturation: bool,
 ) -> tuple[Floats, float, Any]:
     """Each point's total on the held-out rows (NaN if unfitted), their weight, and separation."""
-    training = plan.training([np.flatnonzero(~mask) for mask in held_out])
+    designs = (study.design for study, _ in plan.targets)
+    training = plan.training([d.training_rows(m) for d, m in zip(designs, held_out, strict=True)])
     found = solve(training, points, Limits(stop_at_saturation)).found
     status = np.array([Status.NOT_CONVERGED if s is None else s.status for s in found])
     coef = np.array([np.zeros(plan.width) if s is None else s.coef for s in found])

@@ -18,12 +18,15 @@ _AT_ONCE = 2**18  # values, in each working array
 
 @stored("hazard curve")
 class Curve(NamedTuple):
-    """One stratum's running sums. Each starts with a zero for the time before the first jump."""
+    """One stratum's running sums. Each starts with a zero for the time before the first jump.
+
+    The hazard's error is −slope times β's, plus an independent part that has `variance`.
+    """
 
     time: Floats
     hazard: Floats
     variance: Floats
-    slope: Floats  # columns × times: Σ mean · jump, which is minus the derivative in β
+    slope: Floats  # columns × times: with one phase, Σ mean · jump
     start: float  # of follow-up, outside which the data say nothing
     end: float
 

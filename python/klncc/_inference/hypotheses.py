@@ -13,7 +13,7 @@ from klncc._data.column import Codes, Floats
 from klncc._design.cohort import CohortDesign
 from klncc._design.study import Study
 from klncc._inference.covariance import invert, score_covariance
-from klncc._inference.residuals import by_blocks, centred, schoenfeld_residuals
+from klncc._inference.residuals import by_blocks, centred, schoenfeld_residuals, score_residuals
 from klncc.errors import DataError
 
 TimeTransform: TypeAlias = Literal["km", "rank", "identity", "log"]
@@ -54,6 +54,8 @@ def global_tests(
         # The units' scores sum to zero at the estimate, so they span one dimension fewer.
         if np.count_nonzero(np.bincount(study.design.units)) <= len(columns):
             statistics["wald"] = statistics["robust score"] = np.nan
+    if study.design.two_phase:
+        statistics["likelihood ratio"] = statistics["score"] = np.nan
     return {name: (value, len(columns)) for name, value in statistics.items()}
 
 
@@ -78,6 +80,12 @@ def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransfo
     score = by_blocks(study, columns, scores)
     plain, mixed, squared = by_blocks(study, columns, informations).swapaxes(0, 1)
     variance = squared - mixed @ invert(plain) @ mixed
+    if design.two_phase:
+        x = centred(study, columns)
+        timed = schoenfeld_residuals(study, coef, x) * (g * design.row_weights)
+        timed -= study.core.times_curvature(coef, x, events * g[rows])
+        fitted = mixed @ invert(plain) @ score_residuals(study, coef, columns)
+        variance = design.variance_of_total(timed - fitted)
     members: dict[str, list[int]] = {}
     for k, j in enumerate(columns.tolist()):
         members.setdefault(terms[j], []).append(k)

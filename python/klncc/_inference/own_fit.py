@@ -39,8 +39,9 @@ class OwnEstimate:
     @cached_property
     def scores(self) -> Floats:
         """Each row's part of the score, as columns × rows, with zeros for unknown columns."""
-        scores, known = np.zeros((self.study.width, self.study.rows)), np.flatnonzero(self.known)
-        scores[known] = score_residuals(self.study, np.nan_to_num(self.coef), known)
+        known = score_residuals(self.study, np.nan_to_num(self.coef), np.flatnonzero(self.known))
+        scores = np.zeros((self.study.width, known.shape[1]))
+        scores[self.known] = known
         return scores
 
     @cached_property

@@ -97,6 +97,8 @@ def _refuse_inexpressible(analysis: Analysis, sources: SourceTerms | None) -> No
     lacking = [term.lacking for term in terms]
     if not analysis.solution.converged:
         _refuse("it has no finite estimate to compare")
+    if any(study.design.two_phase for study, _ in plan.studies):
+        _refuse("coxph cannot borrow from a parent cohort")
     if plan.firth:
         _refuse("coxph has no Firth penalty")
     if setting.lam and analysis.call.is_task:

@@ -26,11 +26,12 @@ from klncc._inference.hypotheses import global_tests
 from klncc._inference.intervals import Assistance
 from klncc._inference.nesting import regress
 from klncc._inference.own_fit import OwnEstimate
+from klncc._inference.two_phase_baseline import with_two_phase_errors
 from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import agreement, description
-from klncc.results.estimate import Estimate, Report
+from klncc.results.estimate import PLAIN, Estimate, Report
 from klncc.results.margins import Margins, measure
 from klncc.results.term_names import coding_notes
 
@@ -92,6 +93,7 @@ class Analysis(Estimate):
             coding=study.coding,
             design=study.design.kind,
             effect=study.design.effect,
+            two_phase=study.design.two_phase,
             lenders=tuple(term.model.name for term in plan.externals),
             setting=setting,
             solution=found,
@@ -192,13 +194,14 @@ class Analysis(Estimate):
     def report(self) -> Report:
         plan, setting, study = self.call.plan, self.setting, self.call.plan.target.study
         loglik, null = self.solution.loglik, study.loglik(np.zeros(study.width))
+        objective = "Objective" if study.design.two_phase else "Log-likelihood"
         heading = [
             *description.counts(study, self.call.provenances[0]),
             *(line for way in plan.ways for line in way.describe(setting)),
             *([f"Agreement: {agreement.describe(self.discord)}"] if self.discord else []),
             *description.penalty(plan, setting),
             *["Firth's penalised likelihood"] * plan.firth,
-            f"Log-likelihood {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
+            f"{objective} {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
         ]
         notes = [message for message, _ in description.warnings(plan, [self.found])]
         notes += [
@@ -206,7 +209,15 @@ class Analysis(Estimate):
             *study.design.notes(),
             *self._inference_notes(),
         ]
-        return Report(study.design.title, heading, self._beside() if self._ways else {}, notes)
+        beside, plain = self._beside() if self._ways else {}, study.design.plain_fit
+        if plain is not None and plain.columns == study.coding.columns and not setting.lam:
+            coef, se = (
+                embed(v, plan.target.positions, len(self.coef)) for v in (plain.coef, plain.se)
+            )
+            beside = {PLAIN: (coef, se), **beside}
+            gain = "The gain in precision is its variance over this fit's."
+            notes.insert(0, f"The {PLAIN} fit is {plain.description}. {gain}")
+        return Report(study.design.title, heading, beside, notes)
 
     def hazard(self, for_intervals: bool = False) -> Baseline:
         if not self.found.converged:
@@ -215,7 +226,11 @@ class Analysis(Estimate):
             study, coef = self.call.plan.target.study, self.known_coef
             if for_intervals and self._is_assisted and self._centre:
                 coef = np.nan_to_num(self._centre.coef)
-            self._baselines[for_intervals] = estimate_baseline(study, coef, for_intervals)
+            baseline = estimate_baseline(study, coef, for_intervals)
+            if for_intervals and study.design.two_phase and self.cov is not None:
+                own = np.ix_(*[self.call.plan.target.positions] * 2)
+                baseline = with_two_phase_errors(baseline, study, coef, self.cov[own])
+            self._baselines[for_intervals] = baseline
         return self._baselines[for_intervals]
 
     def tests(self) -> dict[str, tuple[float, int]]:

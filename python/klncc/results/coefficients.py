@@ -15,7 +15,7 @@ from klncc._inference.intervals import normal_quantile
 from klncc._inference.profile import profile_limits
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis
-from klncc.results.estimate import Estimate
+from klncc.results.estimate import PLAIN, Estimate
 from klncc.results.summary import Cells, Reported, Summary
 from klncc.results.term_names import short_names
 
@@ -147,9 +147,12 @@ class Coefficients(Reported):
             if estimate.assistance is None:
                 columns.insert(-1, ("se", tidy["std.error"]))
             else:
-                columns.insert(1, ("internal se", tidy["std.error"]))
+                columns.insert(1 + (PLAIN in report.beside), ("internal se", tidy["std.error"]))
             columns += [("lower 95%", tidy["conf.low"]), ("upper 95%", tidy["conf.high"])]
             columns.append(("p", tidy["p.value"]))
+        if PLAIN in report.beside:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                columns.append(("gain", ((report.beside[PLAIN][1] / estimate.se) ** 2).round(2)))
         if estimate.assistance and (stretched := estimate.coefficients().stretched(0.95)).any():
             columns.append(("", np.where(stretched, "*", "")))
             notes.append(_STRETCHED)
@@ -199,8 +202,8 @@ class Coefficients(Reported):
         plan, target = analysis.call.plan, analysis.call.plan.target
         if target.study.design.robust:
             raise DataError(
-                "With clusters or non-integer weights a profile interval is not valid. Use "
-                'method="wald", which is robust.'
+                "With clusters, non-integer weights or a parent cohort, a profile interval is not "
+                'valid. Use method="wald", which is robust.'
             )
         problem = target.own.firth_problem if plan.firth else target.own.problem
         limits = profile_limits(problem, plan.tol, analysis.own, analysis.own_cov, z, plan.firth)

@@ -66,5 +66,7 @@ class TargetContext(Call):
             raise DataError(
                 f"{verb} needs a lender that is independent of the target, but {self.overlapping} "
                 "comes from the target's own rows, or from a study that shares its people, and "
-                "would seem to predict them well. Borrow from other people's data."
+                "would seem to predict them well. Borrow from other people's data. To borrow from "
+                "the cohort that a sample was drawn from, use klncc.NestedCaseControl or "
+                "klncc.CaseCohort."
             )

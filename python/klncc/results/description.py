@@ -69,12 +69,12 @@ def raise_warnings(plan: Plan, solutions: Sequence[Solution]) -> None:
 
 
 def _cure_for_separation(plan: Plan) -> str:
-    if len(plan.targets) == 1 and not plan.ways:
+    if len(plan.targets) == 1 and not plan.ways and not plan.may_be_unbounded:
         return "Use firth=True, or penalise those columns."
     # Adjusting adds a linear term, which can outrun a lasso penalty but never a ridge one.
     if any(way.may_be_unbounded for way in plan.ways):
         return 'Penalise those columns with alpha < 1, or give the external model absent="zero".'
-    return "Penalise those columns."
+    return f"Penalise those columns{' with alpha < 1' * plan.may_be_unbounded}."
 
 
 def _names(plan: Plan, places: Array) -> str:

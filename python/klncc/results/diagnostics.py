@@ -28,7 +28,7 @@ class Diagnostics(Coefficients):
     def aic(self) -> float:
         """Akaike's criterion, for an ordinary fit. NaN after borrowing or a penalty."""
         estimate = self._estimate
-        if estimate.setting.lam or estimate.setting.borrows:
+        if estimate.setting.lam or estimate.setting.borrows or estimate.two_phase:
             return np.nan
         return 2 * (int(np.count_nonzero(~np.isnan(estimate.coef))) - estimate.solution.loglik)
 
@@ -41,6 +41,7 @@ class Diagnostics(Coefficients):
             ``statistic``, ``df`` and ``p_value`` of the likelihood-ratio, Wald and score tests.
             Robust errors add the robust score test; only that and Wald's are then valid, and they
             are NaN if there are too few clusters. Firth's likelihood ratio is the penalised one.
+            With a parent cohort there is no likelihood, so the other two are NaN.
 
         Examples
         --------

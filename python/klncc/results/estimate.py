@@ -27,6 +27,8 @@ Map = Callable[[Floats], Floats]
 
 _ALIASED = 1e-6  # the relative error with which a contrast may follow the columns' dependence
 
+PLAIN = "plain"  # the name, in `Report.beside`, of a sample's fit without its parent cohort
+
 
 @stored("report")
 class Report(NamedTuple):
@@ -62,6 +64,7 @@ class Estimate:
     aliases: Floats | None = None
     imputations: Imputations | None = None
     unshareable: str | None = None  # why a file of it would identify people
+    two_phase: bool = False  # whether it borrows from a parent cohort, and so has no likelihood
 
     @property
     def coef(self) -> Floats:

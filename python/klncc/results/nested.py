@@ -81,6 +81,8 @@ def _refuse_other_rows(inner: Estimate, outer: Estimate) -> None:
         return
     designs = [each.call.plan.target.study.design for each in (inner, outer)]
     for part, what in _PARTS.items():
+        if part == "weights" and outer.two_phase:
+            continue  # Each model rakes its own, and the test is Wald's, of the larger fit alone.
         if not np.array_equal(*(getattr(design, part, None) for design in designs)):  # type: ignore[arg-type]
             raise DataError(
                 f"The fits have different {what}, so their likelihoods do not compare. Fit both "

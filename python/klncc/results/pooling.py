@@ -85,6 +85,7 @@ def pool(fits: Iterable[Fit]) -> Fit:
         discord=None,
         assistance=_assistance([each.assistance for each in estimates if each.assistance]),
         margins=margins,
+        two_phase=first.two_phase,
         aliases=_mean(each.aliases for each in estimates) if first.aliases is not None else None,
         imputations=Imputations(len(estimates), between, float(complete_df)),
         unshareable=next(filter(None, (each.unshareable for each in estimates)), None),
@@ -211,6 +212,7 @@ def _report(estimates: Sequence[Estimate], recoded: bool) -> Report:
     def common(lines: Sequence[list[str]]) -> list[str]:
         about_one_fit = (
             "Log-likelihood",
+            "Objective",
             "Likelihood ratio test",
             "Wald test",
             "Score test",

@@ -56,6 +56,7 @@ def write(estimate: Estimate, baselines: dict[str, Baseline]) -> dict[str, Any]:
         "written_by": f"klncc {__version__}",
         "design": estimate.design,
         "effect": estimate.effect,
+        "phases": 1 + estimate.two_phase,
         "columns": list(columns.names),
         "terms": list(columns.terms),
         "coef": write_numbers(estimate.coef),
@@ -112,6 +113,7 @@ def read(content: object) -> Estimate:
         assistance,
         None if own_baseline.value is None else _read_baseline(own_baseline, slopes),
         _read_discord(saved.at("agreement")),
+        two_phase=saved.at("phases").number(1, 2) == 2,
         **read_reporting(saved, names, solution.coef[: len(names)], own),
     )
 
@@ -233,7 +235,8 @@ def _read_curve(saved: Field, width: int) -> Curve:
     saved.at("time").require(np.isfinite(time).all() and (time[1:] > time[:-1]).all(), "rising")
     sums = {part: saved.at(part).numbers(len(time) + 1) for part in ("hazard", "variance")}
     for part, values in sums.items():
-        saved.at(part).require(values[0] == 0 and (values[1:] >= values[:-1]).all(), "cumulative")
+        least = values[:-1] if part == "hazard" else 0  # With two phases a variance can fall.
+        saved.at(part).require(values[0] == 0 and (values[1:] >= least).all(), "cumulative")
     slope = saved.at("slope").matrix(width, len(time) + 1)
     start, end = (saved.at(key).number(-math.inf, _LARGEST) for key in ("start", "end"))
     return Curve(time, sums["hazard"], sums["variance"], slope, start, end)

@@ -30,7 +30,7 @@ def upgraded(saved: Field) -> Field:
     saved.value["effect"] = effect(design, saved.at("report").at("notes").words())
     saved.value.setdefault("uninformed", [])
     saved.value.update(assistance=None, agreement=None, own_baseline=None)
-    saved.value.update(margins=None, aliases=[], imputations=None)
+    saved.value.update(margins=None, aliases=[], imputations=None, phases=1)
     for column in saved.at("report").at("beside").items():
         column.value["se"] = ["NaN"] * len(column.at("coef").numbers())
     for coding in (saved.at("coding"), saved.at("joint_coding")):
