@@ -24,6 +24,7 @@ nav:
   - Using klncc:
       - tutorial.md
       - choosing.md
+      - parent-cohort.md
       - data.md
       - formulas.md
       - scans.md
