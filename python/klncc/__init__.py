@@ -21,7 +21,9 @@ from klncc.results.pooling import pool
 from klncc.results.stability import Stability
 from klncc.results.table import table
 from klncc.results.tasks import MultiTaskFit
+from klncc.results.validation import Validation
 from klncc.sampling import sample_ncc
+from klncc.validation import validate
 
 __all__ = [
     "Agreement",
@@ -41,12 +43,14 @@ __all__ = [
     "Path",
     "Sources",
     "Stability",
+    "Validation",
     "anova",
     "datasets",
     "load",
     "pool",
     "sample_ncc",
     "table",
+    "validate",
 ]
 
 

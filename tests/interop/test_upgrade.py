@@ -66,7 +66,7 @@ external check: slope slope_se statistic df p_value _table
 fit: _estimate
 fitted external: coef cov score covers absent method coding levels seen
 frame: native keys rows
-hazard curve: time hazard variance slope start end
+hazard curve: time hazard variance slope start end covariance
 imputations: number between complete_df
 inclusion: probability pool pool_factor person risk_sets set_factor
 interval: lower upper

@@ -84,8 +84,9 @@ class AugmentedDesign(MatchedDesign):
         cross = sum_by(at, self._by_unit(scores)[:, :sets][:, own] * jump).cumsum(axis=1)
         until = np.searchsorted(jumps.time, times)
         # The number of cases that got a set was fixed, given the cohort's.
-        fixed = (1 - columns["case_fraction"][0]) * jumps.hazard.cumsum() ** 2 / self.events
-        return (jumps.variance.cumsum() - fixed)[until], cross[:, until]
+        hazard = jumps.hazard.cumsum()[until]
+        fixed = (1 - columns["case_fraction"][0]) * np.outer(hazard, hazard) / self.events
+        return jumps.variance.cumsum()[np.minimum.outer(until, until)] - fixed, cross[:, until]
 
     def take(self, rows: Array) -> AugmentedDesign:
         taken = super().take(rows)

@@ -137,7 +137,7 @@ class Design(ABC):
     def hazard_variance(
         self, jumps: Jumps, risk: Floats, times: Floats, scores: Floats
     ) -> tuple[Floats, Floats]:
-        """The cumulative hazard's variance at known β, and its covariance with the score.
+        """The cumulative hazard's covariance between times at known β, and with the score.
 
         Only a two-phase design needs it: in others they are the jumps' variances, and zero.
         """

@@ -76,6 +76,14 @@ def share_people(first: Observed, second: Observed) -> bool:
     return False
 
 
+def hashed_variables(fitted: Observed, other: Observed) -> Array:
+    """Variables × the rows of both, for those that the first used and the other has too."""
+    names = [*fitted._study.coding.inputs, *fitted._provenance.follow_up]
+    shared = _shared((fitted, other), [*map(fold, names)])
+    hashes = [np.concatenate([*map(_hash, columns)]) for columns in shared]
+    return np.array(hashes, np.uint64).reshape(-1, fitted._study.rows + other._study.rows)
+
+
 def _is_proof(variables: Sequence[Codes], people: Sequence[Floats], picked: bool) -> bool:
     """Variables that were picked for the values they share must also share how they combine."""
     found = _evidence(_patterns(variables), people)

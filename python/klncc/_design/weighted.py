@@ -66,7 +66,7 @@ class WeightedDesign(CohortDesign):
         self, jumps: Jumps, risk: Floats, times: Floats, scores: Floats
     ) -> tuple[Floats, Floats]:
         joint = self.variance_of_total(np.r_[scores, self.hazard_influence(jumps, risk, times)])
-        return joint.diagonal()[len(scores) :], joint[: len(scores), len(scores) :]
+        return joint[len(scores) :, len(scores) :], joint[: len(scores), len(scores) :]
 
     def take(self, rows: Array) -> WeightedDesign:
         person: Codes

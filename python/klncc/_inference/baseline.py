@@ -29,6 +29,12 @@ class Curve(NamedTuple):
     slope: Floats  # columns × times: with one phase, Σ mean · jump
     start: float  # of follow-up, outside which the data say nothing
     end: float
+    # With two phases the jumps are correlated. This is the covariance of their sums by `segments`.
+    covariance: Floats = np.zeros((0, 0))
+
+    @property
+    def segments(self) -> Codes:
+        return even_cuts(len(self.time), len(self.covariance))
 
 
 @stored("baseline")
@@ -39,6 +45,11 @@ class Baseline(NamedTuple):
     curves: Sequence[Curve | None]  # None for a stratum whose cases were all lost
     centre: float
     origin: Floats
+
+
+def even_cuts(count: int, parts: int) -> Codes:
+    """From 0 to `count`."""
+    return np.arange(parts + 1) * count // max(parts, 1)
 
 
 def estimate_baseline(study: Study, coef: Floats, with_slopes: bool) -> Baseline:

@@ -29,7 +29,7 @@ def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
 
 
 def warn_past_follow_up(baseline: Baseline, times: Floats) -> None:
-    if times.max() > (end := max(curve.end + _slack(curve) for curve in baseline.curves if curve)):
+    if times.max() > (end := max(curve.end + slack(curve) for curve in baseline.curves if curve)):
         warn(
             f"The data end at about time {end:g}, so the risk by {times.max():g} is unknown (NaN)."
         )
@@ -39,7 +39,7 @@ def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times:
     """Rows × times. NaN where a row's stratum has no follow-up."""
     hazard = np.full((len(linear), len(times)), np.nan)
     for rows, curve, at in _by_stratum(baseline, stratum, times):
-        followed = (times >= curve.start - _slack(curve)) & (times <= curve.end + _slack(curve))
+        followed = (times >= curve.start - slack(curve)) & (times <= curve.end + slack(curve))
         steps = np.where(followed, curve.hazard[at], np.nan)
         hazard[rows] = np.exp(linear[rows, None] - baseline.centre) * steps
     return hazard
@@ -95,15 +95,19 @@ def _by_stratum(
     for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
         if not len(rows) or stratum[rows[0]] < 0:
             continue
-        curve = baseline.curves[stratum[rows[0]]]
-        if curve is None:
-            raise DataError(
-                f"Every case in the stratum {listing([baseline.labels[stratum[rows[0]]]])} was "
-                "lost to missing values, so its risk cannot be estimated."
-            )
-        yield rows, curve, np.searchsorted(curve.time, times + _slack(curve), side="right")
+        curve = curve_of(baseline, stratum[rows[0]])
+        yield rows, curve, np.searchsorted(curve.time, times + slack(curve), side="right")
 
 
-def _slack(curve: Curve) -> float:
+def curve_of(baseline: Baseline, stratum: int) -> Curve:
+    if (curve := baseline.curves[stratum]) is None:
+        raise DataError(
+            f"Every case in the stratum {listing([baseline.labels[stratum]])} was lost to missing "
+            "values, so its risk cannot be estimated."
+        )
+    return curve
+
+
+def slack(curve: Curve) -> float:
     """A time that differs from one in the data only by rounding is that time."""
     return tie_tolerance(curve.time) if len(curve.time) else 0.0

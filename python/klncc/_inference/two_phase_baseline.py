@@ -10,13 +10,14 @@ import numpy as np
 from klncc._data.column import Codes, Floats
 from klncc._design.design import Jumps
 from klncc._design.study import Study
-from klncc._inference.baseline import Baseline, Curve
+from klncc._inference.baseline import Baseline, Curve, even_cuts
 from klncc._inference.residuals import score_residuals
 
 # Each time costs a pass over the rows. Beyond this many rows × events, errors are exact at times
 # whose counts of events are 2% apart, and interpolated between.
 _MOST_EXACT, _SPACING = 20_000_000, 1.02
 _AT_ONCE = 64  # times
+_SEGMENTS = 16  # of a curve, for risks that start late or allow for competing events
 
 
 def with_two_phase_errors(baseline: Baseline, study: Study, coef: Floats, cov: Floats) -> Baseline:
@@ -35,10 +36,9 @@ def with_two_phase_errors(baseline: Baseline, study: Study, coef: Floats, cov: F
     def corrected(curve: Curve, stratum: int) -> Curve:
         at = _exact_times(len(curve.time), study.rows * design.events)
         jumps = Jumps(stratum, curve.time, np.diff(curve.hazard), np.diff(curve.variance))
-        parts = [
-            np.vstack(design.hazard_variance(jumps, risk, times, scores))
-            for times in np.array_split(curve.time[at - 1], -(-len(at) // _AT_ONCE))
-        ]
+        chunks = np.array_split(curve.time[at - 1], -(-len(at) // _AT_ONCE))
+        errors = (design.hazard_variance(jumps, risk, times, scores) for times in chunks)
+        parts = [np.vstack([own.diagonal(), cross]) for own, cross in errors]
         known, at = np.insert(np.hstack(parts), 0, 0, axis=1), np.r_[0, at]
         # The variance keeps step with that of independent jumps, and the slopes with the hazard.
         variance, slope = (
@@ -48,9 +48,13 @@ def with_two_phase_errors(baseline: Baseline, study: Study, coef: Floats, cov: F
         slopes = [np.interp(curve.hazard, curve.hazard[at], row) for row in to_slopes @ known[1:]]
         moved = np.reshape(slopes, (len(columns), len(variance)))
         slope[columns] -= moved
-        return curve._replace(
-            variance=(variance - (moved * (cov @ moved)).sum(0)).clip(0), slope=slope
-        )
+        variance = (variance - (moved * (cov @ moved)).sum(0)).clip(0)
+
+        cuts = even_cuts(len(curve.time), min(_SEGMENTS, len(curve.time)))[1:]
+        joint = design.hazard_variance(jumps, risk, curve.time[cuts - 1], scores)[0]
+        joint = joint - moved[:, cuts].T @ cov @ moved[:, cuts]
+        covariance = np.diff(np.diff(joint, axis=0, prepend=0), axis=1, prepend=0)
+        return curve._replace(variance=variance, slope=slope, covariance=covariance)
 
     curves = [corrected(c, k) if c and len(c.time) else c for k, c in enumerate(baseline.curves)]
     return baseline._replace(curves=curves)

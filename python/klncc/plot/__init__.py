@@ -11,15 +11,19 @@ from klncc.plot._forest import forest
 from klncc.plot._paths import coef_path, stability_paths
 from klncc.plot._scan import qq, volcano
 from klncc.plot._tuning import cv_curve, cv_surface
+from klncc.plot._validation import calibration, decision_curve, roc
 
 __all__ = [
+    "calibration",
     "coef_path",
     "cv_curve",
     "cv_surface",
+    "decision_curve",
     "dose_response",
     "forest",
     "qq",
     "risk_curves",
+    "roc",
     "stability_paths",
     "volcano",
 ]

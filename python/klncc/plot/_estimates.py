@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from klncc._data import settings
-from klncc._types import ColumnLike, MatrixLike
+from klncc._types import ColumnLike, MatrixLike, TableLike
 from klncc.plot._canvas import GREY, axes, legend, require
 from klncc.results.fit import Fit
+from klncc.results.risks import competing_note
 
 MOST_NAMED_CURVES = 10
 
@@ -20,6 +22,8 @@ def risk_curves(
     new_data: MatrixLike,
     times: ColumnLike | None = None,
     *,
+    start: float | ColumnLike | None = None,
+    competing: Fit | TableLike | None = None,
     level: float | None = 0.95,
     ax: Axes | None = None,
     **rows: ColumnLike | None,
@@ -27,7 +31,7 @@ def risk_curves(
     """Plot each row's absolute risk over time.
 
     Up to ten rows are named by their index, and have pointwise bands if the fit has standard
-    errors. More rows are drawn in grey. Competing risks are ignored.
+    errors. More rows are drawn in grey.
 
     Parameters
     ----------
@@ -37,6 +41,8 @@ def risk_curves(
         The rows to predict for, as in `Fit.predict_risk`.
     times : sequence of float, optional
         Where to compute the risk. By default at the event times, up to the last.
+    start, competing
+        As in `Fit.predict_risk`. The title says whether competing events were allowed for.
     level : float or None, default 0.95
         The bands' confidence level. None draws no bands.
     ax : matplotlib.axes.Axes, optional
@@ -62,17 +68,21 @@ def risk_curves(
     if times is None:
         events = np.unique(fit.baseline_hazard()["time"])
         times = np.r_[min(0, events[0]), events[:: -(-len(events) // 1000)], events[-1]]
+        if isinstance(start, Real):
+            times = np.r_[float(start), times[times > float(start)]]
     times = np.unique(settings.grid(times, "times"))
-    risk = fit.predict_risk(new_data, times, **rows)
+    asked: dict[str, Any] = {"start": start, "competing": competing, **rows}
+    risk = fit.predict_risk(new_data, times, **asked)
     ax = axes(ax)
     few = len(risk) <= MOST_NAMED_CURVES
     style: dict[str, Any] = {} if few else {"color": GREY, "linewidth": 0.6}
     lines = ax.plot(times, risk.to_numpy().T, drawstyle="steps-post", **style)
     if few and level is not None and fit._estimate.cov is not None:
-        limits = (limit.to_numpy() for limit in fit.risk_interval(new_data, times, level, **rows))
+        limits = (limit.to_numpy() for limit in fit.risk_interval(new_data, times, level, **asked))
         for line, lower, upper in zip(lines, *limits, strict=True):
             colour = line.get_color()
             ax.fill_between(times, lower, upper, step="post", color=colour, alpha=0.15, linewidth=0)
     legend(ax, zip(lines, risk.index, strict=True) if few else [])
     ax.set(xlabel="Time", ylabel="Absolute risk", ylim=(0, None))
+    ax.set_title(competing_note(competing is not None), fontsize="small")
     return ax

@@ -9,16 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from klncc._data import Coding, settings
-from klncc._data.column import Codes, Floats
 from klncc._design.study import Observed
 from klncc._fitting.scoring import score_study
-from klncc._inference import risk
-from klncc._inference.intervals import Contrasts
 from klncc._storage import stored
-from klncc._types import ColumnLike, MatrixLike
+from klncc._types import ColumnLike, MatrixLike, TableLike
 from klncc.errors import DataError
 from klncc.results.coefficients import Coefficients
 from klncc.results.encoding import Encoded, encode, within_sets
+from klncc.results.risks import People, Question
 
 
 @stored("interval")
@@ -144,10 +142,12 @@ class Prediction(Coefficients):
         new_data: MatrixLike | Observed,
         times: ArrayLike,
         *,
+        start: float | ColumnLike | None = None,
+        competing: Prediction | TableLike | None = None,
         strata: ColumnLike | None = None,
         offset: ColumnLike | None = None,
     ) -> pd.DataFrame:
-        """The chance of the event by each time. Competing risks are ignored.
+        """The chance of the event by each time.
 
         A matched model must have been built with ``set_time``, ``at_risk`` and ``case_fraction``.
 
@@ -158,6 +158,13 @@ class Prediction(Coefficients):
             target's baseline already holds their average effect.
         times
             One time or several.
+        start
+            A time at which the people are known to be event-free, such as their present age: one
+            for all, one for each, or a column's name. The risk is then from ``start`` to each time.
+        competing
+            What can come first and rule the event out, such as death from other causes. It is a
+            `Fit` of that event on the same time scale, or a table of its rates with the columns
+            ``start``, ``stop`` and ``rate``. Without it the risk is too high, as if nobody died.
         strata, offset
             Those of the new rows, for a model built from arrays. A formula's model reads them
             from the table.
@@ -165,7 +172,8 @@ class Prediction(Coefficients):
         Returns
         -------
         pandas.DataFrame
-            Rows × times. NaN at a time outside the follow-up of the row's stratum.
+            Rows × times. NaN at a time outside the follow-up of the row's stratum, or before its
+            ``start``.
 
         Examples
         --------
@@ -175,8 +183,8 @@ class Prediction(Coefficients):
         >>> fit.predict_risk({"histol": [1, 2]}, 1826)[1826].round(2).tolist()
         [0.11, 0.45]
         """
-        new, _, times, hazard = self._hazard(new_data, times, strata, offset)
-        return _as_risk(hazard, new, times)
+        question = self._question(new_data, times, start, competing, strata, offset)
+        return question.frame(question.risk())
 
     def risk_interval(
         self,
@@ -184,16 +192,19 @@ class Prediction(Coefficients):
         times: ArrayLike,
         level: float = 0.95,
         *,
+        start: float | ColumnLike | None = None,
+        competing: Prediction | TableLike | None = None,
         strata: ColumnLike | None = None,
         offset: ColumnLike | None = None,
     ) -> Interval:
         """Pointwise limits for `predict_risk`, on the log-log scale, for a fit with no ``lam``.
 
-        After borrowing they are of the same kind as `conf_int`'s.
+        After borrowing they are of the same kind as `conf_int`'s. They allow for the error of a
+        ``competing`` fit, and take a table's rates as known.
 
         Parameters
         ----------
-        new_data, times, strata, offset
+        new_data, times, start, competing, strata, offset
             As for `predict_risk`.
         level
             The confidence level.
@@ -212,52 +223,20 @@ class Prediction(Coefficients):
         >>> print(lower.iloc[0, 0].round(1), upper.iloc[0, 0].round(1))
         0.4 0.5
         """
-        estimate = self._estimate
-        if estimate.cov is None:
-            raise DataError("Risk intervals need standard errors, which a penalised fit lacks.")
-        new, stratum, times, hazard = self._hazard(new_data, times, strata, offset)
-        places, baseline = estimate.labels.get_indexer(pd.Index(new.names)), estimate.hazard(True)
-        known = ~np.isnan(estimate.coef[places])
-        gradient = risk.Gradient(baseline, new.x, stratum, times)
-
-        def among_new(matrix: Floats) -> Floats:
-            return np.where(np.outer(known, known), matrix[np.ix_(places, places)], 0)
-
-        variance = gradient.form(among_new(estimate.cov)) + gradient.baseline_variance()
-        with np.errstate(divide="ignore", over="ignore"):
-            se = np.where(hazard == 0, 0, np.sqrt(np.maximum(variance, 0)))
-            contrasts = Contrasts(np.log(hazard), se)
-            if estimate.assistance is not None:
-                own, shift, shared = estimate.assistance
-                hazard = risk.cumulative_hazard(
-                    baseline, new.linear(estimate.columns, own), stratum, times
-                )
-                shift = gradient.times(np.where(known, shift[places], 0))
-                contrasts = Contrasts(
-                    contrasts.estimate, se, np.log(hazard), shift, gradient.form(among_new(shared))
-                )
-            return Interval(
-                *(_as_risk(np.exp(side), new, times) for side in contrasts.limits(level))
-            )
+        question = self._question(new_data, times, start, competing, strata, offset)
+        return Interval(*map(question.frame, question.limits(level)))
 
     def _encode(self, data: Any, offset: Any, union: Coding) -> Encoded:
         if data is None:
             data = self._analysis("Predicting for the target's own rows").call.observed[0]
         return encode(data, self._estimate.coding, union, offset)
 
-    def _hazard(
-        self, data: Any, times: Any, strata: Any, offset: Any
-    ) -> tuple[Encoded, Codes, Floats, Floats]:
-        estimate, baseline = self._estimate, self._estimate.hazard()
-        times = settings.grid(times, "times")
-        new = self._encode(data, offset, estimate.coding)
-        linear = new.linear(estimate.columns, estimate.coef)
-        stratum = np.zeros(len(linear), dtype=np.int64)
-        if baseline.labels != [None]:
-            stratum = risk.stratum_codes(baseline, new.labelled(strata, "strata", new.risk_strata))
-        risk.warn_past_follow_up(baseline, times)
-        return new, stratum, times, risk.cumulative_hazard(baseline, linear, stratum, times)
-
-
-def _as_risk(hazard: Floats, new: Encoded, times: Floats) -> pd.DataFrame:
-    return pd.DataFrame(-np.expm1(-hazard), new.rows.kept_index(), pd.Index(times, name="time"))
+    def _question(
+        self, data: Any, times: Any, start: Any, competing: Any, strata: Any, offset: Any
+    ) -> Question:
+        estimate = self._estimate
+        estimate.hazard()  # A fit that has no risks says so before the rows are read.
+        end = settings.grid(times, "times")[None]
+        people = People(estimate, self._encode(data, offset, estimate.coding), strata)
+        rival = competing._estimate if isinstance(competing, Prediction) else competing
+        return Question.of(people, data, rival, start, end)

@@ -239,4 +239,7 @@ def _read_curve(saved: Field, width: int) -> Curve:
         saved.at(part).require(values[0] == 0 and (values[1:] >= least).all(), "cumulative")
     slope = saved.at("slope").matrix(width, len(time) + 1)
     start, end = (saved.at(key).number(-math.inf, _LARGEST) for key in ("start", "end"))
-    return Curve(time, sums["hazard"], sums["variance"], slope, start, end)
+    segments = len([*saved.at("covariance").items()])
+    saved.at("covariance").require(segments <= len(time), "no larger than the number of times")
+    covariance = saved.at("covariance").matrix(segments, segments)
+    return Curve(time, sums["hazard"], sums["variance"], slope, start, end, covariance)

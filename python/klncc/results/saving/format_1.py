@@ -43,7 +43,9 @@ def upgraded(saved: Field) -> Field:
     if (baseline := saved.at("baseline")).value is not None:
         for curve in baseline.at("curves").items():
             if isinstance(curve.value, dict):
-                curve.value.update(start="-Infinity", end=baseline.at("horizon").value)
+                curve.value.update(
+                    start="-Infinity", end=baseline.at("horizon").value, covariance=[]
+                )
     return saved
 
 
