@@ -4,10 +4,10 @@
 set -eu
 python=$1
 debian_packages="r-base-core r-base-dev r-cran-survival r-cran-glmnet r-cran-epi r-cran-car"
-debian_packages="$debian_packages r-cran-mice r-cran-mitml r-cran-survey"
+debian_packages="$debian_packages r-cran-mice r-cran-mitml r-cran-survey r-cran-riskregression"
 
 r_has_packages() {
-  Rscript -e 'for (name in c("survival", "glmnet", "Epi", "car", "mice", "mitml", "survey")) loadNamespace(name)' \
+  Rscript -e 'for (name in c("survival", "glmnet", "Epi", "car", "mice", "mitml", "survey", "riskRegression")) loadNamespace(name)' \
     >/dev/null 2>&1
 }
 
@@ -40,12 +40,12 @@ install_rpy2() {
 give_up() {
   echo "$1" >&2
   echo "On Debian or Ubuntu: sudo apt-get install $debian_packages" >&2
-  echo 'Elsewhere, install R and run in it: install.packages(c("survival", "glmnet", "Epi", "car", "mice", "mitml", "survey"))' >&2
+  echo 'Elsewhere, install R and run in it: install.packages(c("survival", "glmnet", "Epi", "car", "mice", "mitml", "survey", "riskRegression"))' >&2
   exit 1
 }
 
 r_has_packages || { install_r && r_has_packages; } ||
-  give_up "R with survival, glmnet, Epi, car, mice, mitml and survey was not found, and was not installed."
+  give_up "R with survival, glmnet, Epi, car, mice, mitml, survey and riskRegression was not found, and was not installed."
 
 # rpy2 compiles against R, so its failure may only mean that R's development files are missing.
 "$python" -c 'import rpy2.robjects' 2>/dev/null ||

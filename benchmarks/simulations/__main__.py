@@ -22,6 +22,7 @@ from benchmarks.simulations import (
     stability,
     tuning,
     wide,
+    validation,
     wilms,
 )
 
@@ -44,6 +45,7 @@ STUDIES = {
         choosing,
         imputation,
         scan,
+        validation,
     )
 }
 

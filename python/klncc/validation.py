@@ -10,7 +10,7 @@ import pandas as pd
 
 from klncc._data import settings
 from klncc._data.cohort import Cohort, open_table
-from klncc._data.column import Floats, Mask
+from klncc._data.column import Floats, Mask, listing
 from klncc._data.sampled import recorded_columns
 from klncc._types import TableLike
 from klncc._validation.group import Group
@@ -18,6 +18,7 @@ from klncc._validation.measures import Judged, decision_thresholds, net_benefit
 from klncc._validation.population import Population, SampledPopulation
 from klncc.designs import TwoPhaseDesign
 from klncc.errors import DataError, warn
+from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
 from klncc.results.fit import Fit
 from klncc.results.held_out import Predictor
@@ -122,6 +123,10 @@ def validate(
         and any(isinstance(m, Fit) for m in models.values())
     ):
         notes.append("The fits' own risks ignore them, and so are too high. Pass competing=.")
+    if saved := [n for n, m in given.items() if not isinstance(m, Analysis | str)]:
+        notes.append(
+            f"A saved fit has no rows, so {listing(saved)} is taken never to have seen these people."
+        )
     if any(refitted):
         notes.append(
             f"* Fitted to these people, so refitted in {folds} folds at the same settings."

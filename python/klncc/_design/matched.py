@@ -115,7 +115,9 @@ class MatchedDesign(Design):
 
     def take(self: M, rows: Array) -> M:
         taken = super().take(rows)
-        return replace(taken, sampling=self.sampling.take(rows)) if self.sampling.columns else taken
+        if not self.sampling.columns:
+            return taken
+        return replace(taken, sampling=self.sampling.take(self, rows, taken.group))
 
     def _refuse_vast_sets(self) -> None:
         if self.ties != "exact" or len(self.event) ** 2 <= MAX_EXACT_CELLS:

@@ -34,8 +34,20 @@ class RiskSetSampling:
     def is_known(self) -> bool:
         return "set_time" in self.columns or "at_risk" in self.columns
 
-    def take(self, rows: Array) -> RiskSetSampling:
-        return replace(self, columns={name: v[rows] for name, v in self.columns.items()})
+    def take(self, design: Design, rows: Array, group: Codes) -> RiskSetSampling:
+        """The cases left behind count as lost, so the baseline is still the cohort's."""
+        left, place, lost = design.event.copy(), np.full(len(design.labels) + 1, -1), self.lost
+        left[rows], place[design.group[rows]] = False, group
+        weights = np.ones(len(lost)) if lost.weights is None else lost.weights
+        lost = LostCases(
+            place[np.r_[lost.group, design.group[left]]],
+            np.r_[weights, design.row_weights[left]],
+            {
+                name: np.r_[lost.extras.get(name, lost.group), self.columns[name][left]]
+                for name in self.columns.keys() & {RISK_STRATUM}
+            },
+        )
+        return replace(self, columns={name: v[rows] for name, v in self.columns.items()}, lost=lost)
 
     def baseline_steps(self, design: Design, linear: Floats, x: Floats) -> Steps:
         """Langholz and Borgan's. A set's m rows stand for all who were at risk.

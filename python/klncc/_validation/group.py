@@ -22,6 +22,7 @@ from klncc._parent.sample import Sample
 from klncc._parent.tables import table_of_people
 from klncc._parent.terms import Terms
 from klncc._validation.outcomes import Outcomes
+from klncc.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,8 @@ class Group:
         """Of the whole cohort, by time since entry."""
         cohort, (entry, time) = self.cohort, self._follow_up
         competing = np.zeros(cohort.people, dtype=bool)
+        if competing_event == cohort.names["event"]:
+            raise DataError(f"competing_event is {competing_event!r}, which is the event itself.")
         if competing_event is not None:
             flagged = read_event(complete(cohort.frame, competing_event), competing_event)
             competing = cohort.in_any_row(flagged)

@@ -68,9 +68,13 @@ class Predictor:
         # Ranks by content make the folds independent of the order of the rows.
         event, _, weight = outcomes.take(self.group.people)
         rank = np.argsort(np.lexsort((self.group.exit, risk, weight)))
-        fold = Units(rank, event, (weight > 0) * 1).deal(folds, np.random.default_rng(seed))
-        plan, fold_of_row = model.call.plan, np.r_[fold, -1][person]
-        for k in np.unique(fold_of_row[fold_of_row >= 0]):
+        rng, plan = np.random.default_rng(seed), model.call.plan
+        fold = Units(rank, event, (weight > 0) * 1).deal(folds, rng)
+        # A sample is rich in cases. Were only its people held out, the refits' risks would be low.
+        fold_of_row, others = fold[person], np.flatnonzero(person < 0)
+        if len(others):
+            fold_of_row[others] = Units.of(plan, 0).take(others).deal(folds, rng)
+        for k in np.unique(fold):
             training = plan.training([np.flatnonzero(fold_of_row != k)])
             (found,) = solve(training, [model.setting]).found
             if found is None or not found.converged:
