@@ -35,6 +35,7 @@ nav:
       - limits.md
   - Writing the paper:
       - reporting.md
+      - validating.md
       - imputation.md
       - export.md
       - case-biomarker.md

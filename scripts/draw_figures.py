@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-PAGES = ("plots.md", "scans.md", "case-biomarker.md", "case-risk-model.md")
+PAGES = ("plots.md", "scans.md", "validating.md", "case-biomarker.md", "case-risk-model.md")
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[.*?\]\((.*?)\))?", re.MULTILINE | re.DOTALL)
 
 plt.switch_backend("Agg")

@@ -21,8 +21,8 @@ from benchmarks.simulations import (
     several,
     stability,
     tuning,
-    wide,
     validation,
+    wide,
     wilms,
 )
 

@@ -55,9 +55,10 @@ def run(replicates: int) -> Iterator[str]:
         bias = (value.mean(axis=0) - truth) / value.std(axis=0)
         rows.append([name, *(f"{b:+.2f}, {c:.1f}" for b, c in zip(bias, covers, strict=True))])
     yield mc.table(["bias in standard deviations, coverage", *MEASURES], rows)
-    draws = mc.repeat(_own_people, replicates // 10)
+    draws = mc.repeat(_own_people, replicates // 4)
     rows = [[name, *(mc.mean(column) for column in found.T)] for name, found in draws.items()]
-    header = [f"{m}, {on}" for m in ("AUC", "O/E") for on in ("as fitted", "in folds", "new people")]
+    header = ["AUC as fitted", "in folds", "in new people", "share covering that"]
+    header += ["observed/expected as fitted", "in folds", "in new people"]
     yield mc.table(["fits to a 1:2 sample", *header], rows)
 
 
@@ -129,10 +130,14 @@ def _own_people(seed: int) -> dict[str, list[float]]:
     for method in ("matched", "weighted"):
         fit = design(d).model(terms, method=method).fit()
         own, risk = (fit.predict_risk(e, HORIZON, competing=deaths)[HORIZON] for e in (d, new))
-        models, options = {"own": "own", "fit": fit}, {"competing_event": "died", "competing": deaths}
+        models, options = (
+            {"own": "own", "fit": fit},
+            {"competing_event": "died", "competing": deaths},
+        )
         table = klncc.validate(models, design(d.assign(own=own)), HORIZON, **options).table
         y = (new["event"] & (new["time"] <= HORIZON)).to_numpy()
-        found[method] = [*table["auc"], _auc(risk.to_numpy(), y)]
+        auc, row = _auc(risk.to_numpy(), y), table.loc["fit"]
+        found[method] = [*table["auc"], auc, row["auc_lower"] <= auc <= row["auc_upper"]]
         found[method] += [*table["observed_expected"], y.mean() / risk.mean()]
     return found
 

@@ -125,7 +125,7 @@ def validate(
         notes.append("The fits' own risks ignore them, and so are too high. Pass competing=.")
     if saved := [n for n, m in given.items() if not isinstance(m, Analysis | str)]:
         notes.append(
-            f"A saved fit has no rows, so {listing(saved)} is taken never to have seen these people."
+            f"A saved fit has no rows, so {listing(saved)} is taken to be new to these people."
         )
     if any(refitted):
         notes.append(

@@ -88,6 +88,7 @@ provenance: coding rows frame follow_up lacking n_missing missing_counts unnamed
 report: title heading beside notes
 risk sets: time entry stratum calipers cases case_set
 risk-set sampling: columns strata lost follow_up
+risks: table note
 rows: size labels kept
 sample: cohort frame person sampled design_columns
 seen: studies
@@ -108,6 +109,7 @@ target plan: target ways firth
 tasks context: plan provenances
 tasks plan: columns penalty tol targets names
 term: variables full
+validation: horizon competing _tables _heading _notes
 variable: expression state kind levels width
 weighted design: group labels event ties weights offset cluster person plain_fit time entry sample
     origin remarks

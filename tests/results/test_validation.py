@@ -76,7 +76,10 @@ def test_measures_and_errors(judged):
         assert_allclose([row[f"{name}_se"] for name in names], se[:3], rtol=1e-6)
         assert_allclose(benefit.upper[m] - benefit.net_benefit[m], 1.959964 * se[3], rtol=1e-6)
 
-    gap, se = values["full"] - values["cheap"], np.linalg.norm(moves["full"] - moves["cheap"], axis=0)
+    gap, se = (
+        values["full"] - values["cheap"],
+        np.linalg.norm(moves["full"] - moves["cheap"], axis=0),
+    )
     row, gain = result.differences.loc["full"], benefit.loc["full"]
     assert_allclose([row.auc, row.brier, gain.gain], gap[[0, 1, 3]], rtol=1e-10)
     assert_allclose([row.auc_se, row.brier_se], se[:2], rtol=1e-6)
@@ -113,7 +116,9 @@ def test_late_entry_counts_from_entry(judged):
 
 
 def test_follow_up_that_ends_at_the_horizon():
-    d = cohort().assign(time=lambda d: d.time.clip(upper=HORIZON), event=lambda d: d.event & (d.time < HORIZON))
+    d = cohort().assign(
+        time=lambda d: d.time.clip(upper=HORIZON), event=lambda d: d.event & (d.time < HORIZON)
+    )
     expected = validate(MODELS, cohort(), HORIZON, **OUTCOME).table
     assert_frame_equal(validate(MODELS, d, HORIZON, **OUTCOME).table, expected)
 
@@ -147,7 +152,9 @@ def test_refits_keep_the_cohorts_baseline(kind, folds):
         model = klncc.CoxModel.from_formula(f"Surv(edrel, rel) ~ {terms}", KNOWN)
     elif kind == "clogit":
         known = {name: name for name in ("set_time", "at_risk")}
-        model = klncc.ConditionalLogit.from_formula(f"case ~ {terms} + strata(set)", SAMPLE, **known)
+        model = klncc.ConditionalLogit.from_formula(
+            f"case ~ {terms} + strata(set)", SAMPLE, **known
+        )
     else:
         model = nested().model(terms, method=kind)
     row = validate({"m": model.fit()}, nested(), 1096, folds=folds).table.loc["m"]

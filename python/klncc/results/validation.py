@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from klncc._storage import stored
@@ -99,23 +100,24 @@ class Validation(Reported):
         ...
         """
         table, differences = self._tables["table"], self._tables["differences"]
-        cells = {label: _with_limits(table, name) for name, label in _NAMES.items()}
         names = [f"{name}{' *' * bool(mark)}" for name, mark in table["refitted"].items()]
-        gains = [
-            f"{name} less {table.index[0]}: AUC {auc}, Brier {brier}"
-            for name, auc, brier in zip(
-                differences.index,
-                *(_with_limits(differences, n) for n in ("auc", "brier")),
-                strict=True,
-            )
-        ]
+        names += [f"{name} less the first" for name in differences.index]
+        cells = {
+            label: [*_with_limits(table, name), *_with_limits(differences, name)]
+            for name, label in _NAMES.items()
+        }
         title = f"Validation at time {self.horizon:g}"
-        return Summary(title, self._heading, pd.DataFrame(cells, names), [*gains, *self._notes])
+        return Summary(title, self._heading, pd.DataFrame(cells, names), self._notes)
 
     def __repr__(self) -> str:
         return str(self.summary())
 
 
 def _with_limits(table: pd.DataFrame, name: str) -> list[str]:
-    rows = table.reindex(columns=[name, f"{name}_lower", f"{name}_upper"]).to_numpy()
-    return ["{:.3g} ({:.3g} to {:.3g})".format(*row) for row in rows]
+    """To the second figure of the narrowest interval's width."""
+    if name not in table:
+        return [""] * len(table)
+    rows = table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy()
+    widths = rows[:, 2] - rows[:, 1]
+    digits = 1 - int(np.floor(np.log10(widths[widths > 1e-9].min(initial=0.1))))
+    return ["{1:.{0}f} ({2:.{0}f} to {3:.{0}f})".format(digits, *row) for row in rows]
