@@ -143,6 +143,15 @@ def test_a_sample_stands_for_its_cohort(design):
         assert row[f"{name}_lower"] < whole[name] < row[f"{name}_upper"]
 
 
+def test_a_curves_errors_in_a_sample_are_those_of_one_measure():
+    """If everyone is treated, net benefit is a line in the observed risk."""
+    design = nested(KNOWN.assign(flat=0.5))
+    result = validate({"flat": "flat"}, design, 1096)
+    se = result.table["observed_expected_se"].iloc[0] * 0.5 * (1 + 1 / 99)
+    row = result.net_benefit.iloc[0]
+    assert_allclose(row["upper"] - row["net_benefit"], 1.959964 * se, rtol=1e-6)
+
+
 @pytest.mark.parametrize("folds", [2, 10])
 @pytest.mark.parametrize("kind", ["cohort", "clogit", "matched", "weighted"])
 def test_refits_keep_the_cohorts_baseline(kind, folds):

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from klncc._data.column import Array, Codes, Floats
+from klncc._design.design import sum_by
 from klncc._design.inclusion import Inclusion
 from klncc._storage import stored
 
@@ -92,6 +93,18 @@ class Weights:
         sampled[:, self.members] = residuals
         alone = (residuals * (1 - self.probability)) @ residuals.T
         return np.asarray(alone + self.inclusion.joint_covariance(sampled))
+
+    def variances_by_cell(self, table: Floats, cell: Codes, factor: Floats) -> Floats:
+        """The diagonal of `variance`, for the derivatives `table[:, cell] * factor`, never formed.
+
+        It leaves out the small part that comes from people's being sampled together.
+        """
+        basis, own = self._basis.T, factor * np.sqrt(self.values)
+        chance = self.values * (1 - self.probability) / (1 - self.leverage) ** 2
+        slopes, cross = (table @ sum_by(cell, basis * own * v).T for v in (1, chance))
+        spread = slopes @ (basis * chance @ basis.T) - 2 * cross
+        squares = table**2 @ np.bincount(cell, own**2 * (1 + chance))
+        return np.asarray(squares + (slopes * spread).sum(axis=1)).clip(0)
 
     def take(self, people: Array) -> Weights:
         """Raked anew, to the totals of their own part of the cohort."""

@@ -58,10 +58,10 @@ class Judged:
         for name in ("auc", "brier"):
             ours, theirs = self.measures[name], first.measures[name]
             se, df = _error(self.population, ours.derivatives - theirs.derivatives)
-            gap, reach = ours.value - theirs.value, stdtrit(df, (1 + _LEVEL) / 2) * se
+            gap, reach = ours.value - theirs.value, float(stdtrit(df, (1 + _LEVEL) / 2) * se)
             row |= {name: gap, f"{name}_se": se, f"{name}_lower": gap - reach}
             row[f"{name}_upper"] = gap + reach
-            row[f"{name}_p_value"] = 2 * stdtr(df, -abs(gap) / se) if se else float(gap == 0)
+            row[f"{name}_p_value"] = float(2 * stdtr(df, -abs(gap) / se) if se else gap == 0)
         return row
 
     def roc(self) -> dict[str, Floats]:
@@ -89,9 +89,8 @@ class Judged:
             observed = np.bincount(group, self._weights * self._event) / total
             # A cell is a group and an outcome.
             table = np.eye(len(total))[:, :, None] * (([0, 1] - observed[:, None]) / total[:, None])
-            variance = self.population.variances_by_cell(
-                np.nan_to_num(table).reshape(len(total), -1), 2 * group + self._event
-            )
+            cell, table = 2 * group + self._event, np.nan_to_num(table).reshape(len(total), -1)
+            variance = self.population.variances_by_cell(table[:, : cell.max() + 1], cell)
             kish = total**2 / np.bincount(group, self._weights**2)
             size = np.where(observed % 1 > 1e-12, observed * (1 - observed) / variance, kish)
             centre, scale = observed + _Z**2 / 2 / size, 1 + _Z**2 / size

@@ -26,7 +26,7 @@ class Population:
 
     def variances_by_cell(self, derivatives: Floats, cell: Codes) -> Floats:
         """For derivatives that are each person's censoring weight times a value for their cell."""
-        return derivatives**2 @ np.bincount(cell, self.outcomes.weight**2, derivatives.shape[1])
+        return derivatives**2 @ np.bincount(cell, self.outcomes.weight**2)
 
     def degrees_of_freedom(self, derivatives: Floats) -> Floats:
         return np.full(len(derivatives), np.inf)
@@ -75,7 +75,7 @@ class SampledPopulation(Population):
         return self._sample.variance(derivatives).diagonal().clip(0)
 
     def variances_by_cell(self, derivatives: Floats, cell: Codes) -> Floats:
-        return self.variances(derivatives[:, cell] * self.outcomes.weight)
+        return self._sample.variances_by_cell(derivatives, cell, self.outcomes.weight)
 
     def degrees_of_freedom(self, derivatives: Floats) -> Floats:
         """Satterthwaite's. A variance that rests on a few large weights is itself uncertain."""

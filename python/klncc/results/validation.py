@@ -101,7 +101,7 @@ class Validation(Reported):
         """
         table, differences = self._tables["table"], self._tables["differences"]
         names = [f"{name}{' *' * bool(mark)}" for name, mark in table["refitted"].items()]
-        names += [f"{name} less the first" for name in differences.index]
+        names += [f"{name} − first" for name in differences.index]
         cells = {
             label: [*_with_limits(table, name), *_with_limits(differences, name)]
             for name, label in _NAMES.items()
