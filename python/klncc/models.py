@@ -128,7 +128,8 @@ class Model(Observed, BaseModel[Fit]):
         test
             ``"lr"`` fits each marker and tests it by the likelihood ratio, or by Wald's test if
             errors are robust. ``"wald"`` always uses Wald's. ``"score"`` is far quicker, and its
-            estimate is only the first step from zero towards the fit's.
+            estimate is only the first step from zero towards the fit's. For skewed or rare markers,
+            trust small p-values only from ``"lr"`` or, if errors are robust, from ``"score"``.
         per_sd
             Whether estimates and errors are for one standard deviation of the marker, unweighted
             and among its ``rows``. Otherwise they are for one unit.

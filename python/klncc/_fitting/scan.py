@@ -118,7 +118,7 @@ def _fit_null(study: Study) -> NullFit:
             "borrows depends on the marker. Scan the sample by itself, and then fit the markers "
             "that you choose with design.model(). For matched sets that is "
             "ConditionalLogit.from_formula(...).scan(...). For a case-cohort sample it is a "
-            "CoxModel with the weights 1 / design.inclusion."
+            "CoxModel with the weights 1 / design.inclusion, and each person as a cluster."
         )
     solution = OwnFit(study, _TOL).ordinary
     if solution is None or solution.status == Status.NOT_CONVERGED:
