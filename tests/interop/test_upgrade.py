@@ -59,7 +59,7 @@ cox model: study table frame
 cross-validation: criterion best best_1se best_index best_1se_index _context _scores _splits
 discord: slope terms probability
 estimate: columns coding design effect lenders setting solution cov uninformed report baseline
-    assistance own_baseline discord margins aliases imputations unshareable two_phase
+    assistance own_baseline discord seen margins aliases imputations unshareable two_phase
 expression: text names
 external: coef cov score covers absent method
 external check: slope slope_se statistic df p_value _table

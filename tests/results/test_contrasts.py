@@ -129,3 +129,45 @@ def test_a_curves_defaults_survive_saving(tmp_path):
 def test_refusals(call, message):
     with pytest.raises(DataError, match=message):
         call(cox("hormon * age + C(grade)").fit())
+
+
+_BORROWING = {
+    "kl": {"external": klncc.External({"age": 0.01}), "eta": 1},
+    "adaptive": {"external": klncc.External({"age": 0.01})},
+    "sources": {"sources": [cox("age", GBSG[400:])], "tau": 0.7},
+    "ridge": {"lam": 0.1, "alpha": 0, "penalty_factor": [0, 0, 0, 1, 0, 0]},
+}
+
+
+@pytest.mark.parametrize("way", _BORROWING)
+def test_an_empty_cell_never_gets_another_cells_ratio(way):
+    data, options = GBSG[:400].query("grade > 1 or hormon == 1"), _BORROWING[way]
+    with pytest.warns(DataWarning, match="Cannot estimate"):
+        fit = cox("C(grade) * hormon + age", data).fit(**options)
+    with pytest.warns(DataWarning, match="1 of 6 contrasts are NaN"):
+        found = fit.curve("hormon", by="grade")["estimate"].xs(1, level="hormon")
+    main, product = fit.coef[["hormon", "C(grade)[T.2]:hormon"]]
+    assert_allclose(found, [np.nan, main + product, main])
+
+
+def test_a_penalty_does_not_give_a_matched_on_column_the_ratio_one():
+    formula = "case ~ age + spontaneous + strata(stratum)"
+    fit = klncc.ConditionalLogit.from_formula(formula, INFERT).fit(lam=0.01)
+    with pytest.warns(DataWarning, match="depend on 'age'"):
+        assert fit.contrast({"age": 30}, {"age": 20})["estimate"].isna().all()
+    assert klncc.table(fit).iloc[1:, -1].tolist() == [
+        "not estimable",
+        f"{np.exp(fit.coef['spontaneous']):.2f}",
+    ]
+
+
+def test_a_table_has_no_ratio_against_a_reference_that_is_never_compared(tmp_path):
+    data = INFERT.assign(kind=(1 + (INFERT.induced > 0)).where(INFERT.stratum > 10, 0))
+    formula = "case ~ C(kind) + spontaneous + strata(stratum)"
+    with pytest.warns(DataWarning, match="Cannot estimate"):
+        fit = klncc.ConditionalLogit.from_formula(formula, data).fit()
+    assert np.isfinite(fit.coef["C(kind)[T.1]"])  # against level 2
+    for each in (fit, reloaded(fit, tmp_path)):
+        *levels, other = klncc.table(each, p_values=True).iloc[2:, -2:].to_numpy().tolist()
+        assert levels == [["not estimable", ""]] * 2
+        assert other[0].startswith(f"{np.exp(fit.coef['spontaneous']):.2f} (")

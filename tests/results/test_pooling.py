@@ -117,3 +117,18 @@ def test_different_studies_are_not_imputations():
         pooled = klncc.pool(fits("age", [GBSG[:300], GBSG[300:]]))
     with pytest.raises(DataError, match="pooled fit has no absolute risk"):
         pooled.predict_risk({"age": 50}, 365)
+
+
+def test_a_pooled_fit_cannot_lend_to_its_own_people():
+    pooled = klncc.pool(fits("age + nodes + size"))
+    target = klncc.CoxModel.from_formula("Surv(rfstime, status) ~ age + nodes + size", GBSG[:300])
+    with pytest.raises(DataError, match="independent of the target"):
+        target.fit(external=pooled)
+    assert not pickle.loads(pickle.dumps(pooled))._estimate.seen.studies
+
+
+def test_fits_with_unlike_errors_or_estimators_are_not_pooled():
+    with pytest.raises(DataError, match="Firth"):
+        klncc.pool([*fits("age"), *fits("age", firth=True)])
+    with pytest.raises(DataError, match="kind of interval"):
+        klncc.pool([*fits("age"), *fits("age + cluster(size)")])

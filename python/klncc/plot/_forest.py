@@ -194,7 +194,7 @@ def _series(named: dict[str, list[Estimate]], wanted: set[str], level: float) ->
             if row.column is None:
                 found[row.key] = None
                 continue
-            one = (beside or estimate.coefficients()).take(estimate.places([row.column]))
+            one = estimate.ratios(beside).take(estimate.places([row.column]))
             if beside is None or not np.isnan(one.estimate[0]):
                 found[row.key] = np.concatenate([one.estimate, *one.limits(level)])
         return found

@@ -25,7 +25,7 @@ from klncc._inference.covariance import embed, ordinary_covariance
 from klncc._inference.hypotheses import global_tests
 from klncc._inference.intervals import Assistance
 from klncc._inference.nesting import regress
-from klncc._inference.own_fit import OwnEstimate
+from klncc._inference.own_fit import OwnEstimate, OwnFit
 from klncc._inference.two_phase_baseline import with_two_phase_errors
 from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc._storage import stored
@@ -36,6 +36,7 @@ from klncc.results.margins import Margins, measure
 from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
+FIRTH, ROBUST = "Firth's penalised likelihood", "Standard errors are robust."
 _ASSISTED = (
     "The 95% intervals and p-values are valid whether or not the lender is right. They test the "
     "target's own (Firth) estimate, with more of the 5% on the lender's side, so they are not coef "
@@ -122,7 +123,7 @@ class Analysis(Estimate):
         """By the target's columns, with zeros where there is no estimate."""
         return np.nan_to_num(self.found.coef[self.call.plan.target.positions])
 
-    @property
+    @cached_property
     def seen(self) -> Seen:
         """The studies that the fit has learned from, also by way of an external fit."""
         studies = self.call.observed[: len(self.studies)]
@@ -170,14 +171,23 @@ class Analysis(Estimate):
 
     @cached_property
     def aliases(self) -> Floats | None:
-        (study, positions), unknown = self.call.plan.target.aligned, np.isnan(self.coef)
-        aliased, known = unknown[positions] & study.varies, ~unknown[positions]
-        if self.setting.lam or self.setting.borrows or not (aliased.any() and known.any()):
-            return None
+        target, unknown = self.call.plan.target, np.isnan(self.coef)
         slopes = np.zeros((unknown.sum(), len(unknown)))
-        found, _ = regress(study, np.flatnonzero(known), study.values(np.flatnonzero(aliased)))
-        slopes[np.ix_(unknown.cumsum()[positions[aliased]] - 1, positions[known])] = found.T
-        return slopes
+        unpenalised = (target.penalty.factor == 0) | (not self.setting.lam)
+        for study, positions in reversed(self.studies):  # The target has the last word.
+            aliased = unknown[positions] & study.varies
+            known = (~unknown & unpenalised)[positions]
+            if aliased.any() and known.any() and self.setting.borrows:
+                # A lender can tell apart columns that the study cannot, but a regression can't.
+                own = OwnFit(study, target.tol, known).ordinary
+                known &= False if own is None else ~np.isnan(own.coef)
+            if aliased.any() and known.any():
+                values = study.values(np.flatnonzero(aliased))
+                rows = unknown.cumsum()[positions[aliased]] - 1
+                slopes[rows] = 0
+                found, _ = regress(study, np.flatnonzero(known), values)
+                slopes[np.ix_(rows, positions[known])] = found.T
+        return slopes if slopes.any() else None
 
     @cached_property
     def unshareable(self) -> str | None:
@@ -200,7 +210,7 @@ class Analysis(Estimate):
             *(line for way in plan.ways for line in way.describe(setting)),
             *([f"Agreement: {agreement.describe(self.discord)}"] if self.discord else []),
             *description.penalty(plan, setting),
-            *["Firth's penalised likelihood"] * plan.firth,
+            *[FIRTH] * plan.firth,
             f"{objective} {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
         ]
         notes = [message for message, _ in description.warnings(plan, [self.found])]
@@ -288,7 +298,7 @@ class Analysis(Estimate):
             hidden = f" Coefficients that are zero ({zeros}) are not shown." if zeros else ""
             return [f"A penalised fit has no Wald intervals or p-values.{hidden}"]
         target = self.call.plan.target
-        notes = ["Standard errors are robust."] * target.study.design.robust
+        notes = [ROBUST] * target.study.design.robust
         if self._is_assisted:
             notes += [_ASSISTED] * (self.assistance is not None)
             if self.assistance is not None and (lender := self.call.overlapping):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from klncc._data import Coding
 from klncc._data.column import Codes, Floats, Mask
 from klncc._design.alignment import Columns
 from klncc._design.design import Effect
+from klncc._design.overlap import Seen
 from klncc._inference.baseline import Baseline
 from klncc._inference.intervals import Assistance, Contrasts
 from klncc._inference.rubin import Imputations
@@ -43,7 +44,7 @@ class Report(NamedTuple):
 @stored("estimate")
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """It holds nothing about single rows, unless it has a `baseline`."""
+    """A file or a pickle of it holds nothing about single rows, unless it has a `baseline`."""
 
     columns: Columns  # of the target and its sources
     coding: Coding  # of the target
@@ -59,6 +60,7 @@ class Estimate:
     assistance: Assistance | None = None  # With it, `cov` is of the target's own estimate.
     own_baseline: Baseline | None = None  # at that estimate
     discord: Discord | None = None
+    seen: Seen = field(default_factory=Seen)  # the studies that it has learned from
     margins: Margins | None = None
     # Each column with no estimate, as a combination of all the columns. NaN where a file hid it.
     aliases: Floats | None = None
@@ -96,6 +98,15 @@ class Estimate:
         """Each coefficient, with the fit's own kind of interval."""
         return self._inference(self.coef, self.se, lambda vector: vector, np.diagonal)
 
+    def ratios(self, beside: Contrasts | None = None) -> Contrasts:
+        """Those coefficients that are their column's log ratio, with the others held equal.
+
+        One that takes in an aliased column is not: it may compare a level with another reference.
+        """
+        found, mixed = beside or self.coefficients(), (self._slopes != 0).any(axis=0)
+        blank = np.where(mixed | (self.uninformed & (beside is None)), np.nan, 0)
+        return found._replace(estimate=found.estimate + blank, se=found.se + blank)
+
     def contrasts(self, weights: Floats, offset: Floats | float = 0.0) -> Contrasts:
         """Each row of `weights` times the coefficients, plus `offset`. NaN if not estimable."""
         offset = np.where(self.unmet(weights).any(axis=1), np.nan, offset)
@@ -125,7 +136,7 @@ class Estimate:
         size = np.abs(weights) @ np.abs(np.nan_to_num(slopes)).T
         hidden = (weights != 0) @ np.isnan(slopes).T
         unmet[:, unknown] = hidden | (np.abs(own - implied) > _ALIASED * size)
-        return unmet
+        return np.asarray(unmet | (self.uninformed & (weights != 0)))
 
     def identified(self, directions: Floats) -> Floats:
         """Coefficient vectors, as columns, that predict alike and use only estimated columns."""

@@ -11,13 +11,11 @@ import pandas as pd
 
 from klncc._borrowing.lacking import Absent
 from klncc._data import settings
-from klncc._design.overlap import Seen
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.lenders import External, FittedExternal, Method
 from klncc.results import saving
 from klncc.results.agreement import Agreement
-from klncc.results.analysis import Analysis
 from klncc.results.contrast import Contrasting
 from klncc.results.diagnostics import Diagnostics
 from klncc.results.prediction import Prediction
@@ -124,7 +122,7 @@ class Fit(Contrasting, TermTests, Diagnostics, Prediction):
             absent=absent,
             method=method,
             coding=estimate.columns.coding,
-            seen=estimate.seen if isinstance(estimate, Analysis) else Seen(),
+            seen=estimate.seen,
         )
 
     def save(self, path: str | os.PathLike[str], *, baseline: bool = False) -> None:

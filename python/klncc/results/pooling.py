@@ -19,7 +19,7 @@ from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Solution
 from klncc._storage import fields_of
 from klncc.errors import DataError, warn
-from klncc.results.analysis import Analysis
+from klncc.results.analysis import FIRTH, ROBUST, Analysis
 from klncc.results.estimate import Estimate, Report
 from klncc.results.fit import Fit
 from klncc.results.margins import Margins
@@ -103,7 +103,8 @@ def _refuse_unlike(estimates: Sequence[Estimate]) -> None:
                 each.setting.tau is None,
                 [e == ADAPTIVE for e in each.setting.eta],
             ),
-            "kind of interval": each.assistance is None,
+            "kind of interval": (each.assistance is None, ROBUST in each.report.notes),
+            "use of Firth's penalty": FIRTH in each.report.heading,
         }
 
     for k, each in enumerate(estimates):

@@ -166,7 +166,7 @@ class _Writer(NamedTuple):
         return cells
 
     def _ratios(self, estimate: Estimate, term: Term, name: str) -> Iterator[tuple[_Key, _Cell]]:
-        found = estimate.coefficients().take(estimate.places(term.names))
+        found = estimate.ratios().take(estimate.places(term.names))
         place = {column: k for k, column in enumerate(term.names)}
         logs, p_values = (
             np.c_[found.estimate, np.transpose(found.limits(self.level))],
