@@ -167,7 +167,7 @@ def test_term_tests_contrasts_and_pooling_use_the_designs_covariance(method):
     )
     assert_allclose(klncc.pool([fit, fit]).se, fit.se)
     assert len(klncc.table({"adjusted": fit})) > 5
-    with pytest.raises(DataError, match="robust"):
+    with pytest.raises(DataError, match="has no likelihood"):
         fit.anova(test="lr")
     with pytest.raises(DataError, match="cannot be scanned"):
         MODELS[method].scan(np.ones((len(fit.predict()), 1)))
@@ -266,7 +266,7 @@ def test_saving_and_pickling(model, lends, tmp_path):
 
 def test_plots(model):
     legend = plot.forest(model.fit()).get_legend()
-    assert [text.get_text() for text in legend.get_texts()] == ["plain", "borrowed"]
+    assert [text.get_text() for text in legend.get_texts()] == ["sample alone", "with its cohort"]
     assert plot.risk_curves(model.fit(), NEW).lines
     assert plot.cv_curve(model.fit_cv(lam="auto", **QUICK)).lines
     assert plot.coef_path(model.fit_path(lam="auto")).lines

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,10 @@ def align(models: Sequence[Observed]) -> tuple[list[Aligned], list[Provenance], 
     for model, table in zip(models, tables, strict=True):
         study = model._study
         if isinstance(table, ModelMatrix):
-            study = Study.checked(table.x, study.design, table.coding)
+            design = study.design
+            if design.plain_fit is not None and table.coding.terms != study.coding.terms:
+                design = replace(design, plain_fit=None)  # Its columns meant something else.
+            study = Study.checked(table.x, design, table.coding)
         aligned.append(Aligned(study, np.array([place[c] for c in table.columns], dtype=np.int64)))
     coding = Coding.union([table.coding for table in tables])
     provenances = [Provenance(**table.provenance()) for table in tables]

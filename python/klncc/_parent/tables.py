@@ -47,6 +47,11 @@ def table_of_people(sample: Sample, terms: Terms, cases: Mask) -> tuple[Frame, C
     )
     for place, source in sources.items() if listed[kept].all() else ():
         columns |= own.taken(source[at], [own.names[place]])
+    if isinstance(sample, NestedSample) and cohort.frame.find(sample.names[1]) is None:
+        # For among=. Somebody who was first a control and then a case is a case.
+        case = np.full(cohort.people, np.nan)
+        np.fmax.at(case, sample.person[sample.in_set], sample.case)
+        columns[own.names[own.position(sample.names[1])]] = case[cohort.person[rows]]
     return Frame.of_columns(columns, cohort.frame.rows.kept_index().take(rows)), rows
 
 

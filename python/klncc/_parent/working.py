@@ -11,8 +11,9 @@ import numpy as np
 from klncc._data import Coding
 from klncc._data.cohort import Cohort
 from klncc._data.column import Column, Floats, Mask, any_of, as_numbers
+from klncc._data.formula.syntax import Expression, Name, walk, without_among
 from klncc._data.formula.terms import build_matrix, code_terms
-from klncc._data.formula.variable import learn
+from klncc._data.formula.variable import Variable, learn
 from klncc._data.frame import Frame
 from klncc._data.labels import cross, factorise
 from klncc._design.alignment import Aligned
@@ -94,10 +95,17 @@ def _study(values: Floats, design: Design) -> Study:
     return Study(values.T, design, Coding(("",) * len(values)))
 
 
+def _learn(expression: Expression, frame: Frame) -> tuple[Variable, Column]:
+    """If among= names the sample's columns, all the cohort stands for it: any coding is valid."""
+    if any(isinstance(n, Name) and frame.find(n.name) is None for n in walk(expression.tree)):
+        expression = replace(expression, tree=without_among(expression.tree))
+    return learn(expression, frame, None)
+
+
 def _columns(frame: Frame, terms: Terms) -> tuple[Floats, bool]:
     """A missing value becomes its column's mean, and a further column marks such rows."""
     products = [*terms.cheap, *terms.surrogates]
-    learned = {e: learn(e, frame, None) for e in dict.fromkeys(chain(*products))}
+    learned = {e: _learn(e, frame) for e in dict.fromkeys(chain(*products))}
     rows = frame.rows
     coded, values = code_terms(products, learned, rows._replace(kept=None, size=rows.n_kept))
     blocks: list[Floats] = []
@@ -114,10 +122,10 @@ def _columns(frame: Frame, terms: Terms) -> tuple[Floats, bool]:
 
 def _with_special_terms(design: CohortDesign, frame: Frame, terms: Terms) -> CohortDesign:
     for expression in terms.cheap_arguments("offset"):
-        offset = as_numbers(learn(expression, frame, None)[1], expression.text)
+        offset = as_numbers(_learn(expression, frame)[1], expression.text)
         design = design.with_offset(np.where(np.isfinite(offset), offset, 0))
     for expression in terms.cheap_arguments("group"):
-        codes, labels = cross({expression.label: learn(expression, frame, None)[1]})
+        codes, labels = cross({expression.label: _learn(expression, frame)[1]})
         group, found = factorise(Column(design.group * (len(labels) + 1) + codes + 1), "")
         design = replace(design, group=group, labels=found)
     return design

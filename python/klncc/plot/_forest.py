@@ -17,13 +17,14 @@ from klncc.errors import DataError
 from klncc.plot._canvas import ABREAST, axes, label, legend
 from klncc.plot._ticks import log_ticks
 from klncc.results import rows as layout
-from klncc.results.estimate import Estimate
+from klncc.results.estimate import PLAIN, Estimate
 from klncc.results.rows import Fits, Labels, Namer, Row
 
 _WILD = np.log(200)  # An interval that is wider than this does not set the axis.
 _FURTHEST = np.log(1e4)
 _DIGITS = 2
 _STYLES = {"internal": ("0.45", "o"), "borrowed": ("C0", "D")}
+_WITH_COHORT = "with its cohort"
 _COLOURS, _MARKERS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9"), "os^Dv"
 
 _Key = tuple[str, tuple[str, ...]]
@@ -61,7 +62,7 @@ def forest(
         The coefficients, terms or variables to show, in order. By default the ``top`` largest
         coefficients in the model's order, without those of splines and polynomials.
     labels : dict, optional
-        Your text for variables and levels, as for `klncc.table`.
+        Your text for variables, levels and the legend, as for `klncc.table`.
     ratios : bool, default True
         Whether to print each ratio and interval on the right.
     limits : (float, float), optional
@@ -106,7 +107,7 @@ def forest(
     entries = []
     for k, each in enumerate(series):
         heights = {key: y + (k - (len(series) - 1) / 2) * step for y, key in enumerate(rows)}
-        entries.append((_draw(ax, each, heights, ends), each.name))
+        entries.append((_draw(ax, each, heights, ends), namer.text(each.name)))
         for key, logs in each.logs.items() if settings.flag(ratios, "ratios") else ():
             if logs is not None:
                 text = layout.ratio_text(logs[0], logs[1], logs[2], _DIGITS)
@@ -206,10 +207,14 @@ def _series(named: dict[str, list[Estimate]], wanted: set[str], level: float) ->
             _Series(name, colour, marker, logs(each)) for (name, each), colour, marker in styles
         ]
     colours, series = cycle(_COLOURS[1:]), []
+    names = {PLAIN: "sample alone", "internal": _WITH_COHORT} if first.two_phase else {}
     for name, pair in first.report.beside.items():
         colour, marker = _STYLES.get(name) or (next(colours), "s")
-        series.append(_Series(name, colour, marker, logs([first], Contrasts(*pair))))
-    return [*series, _Series("borrowed", *_STYLES["borrowed"], logs([first]))]
+        series.append(
+            _Series(names.get(name, name), colour, marker, logs([first], Contrasts(*pair)))
+        )
+    own = _WITH_COHORT if first.two_phase and [*first.report.beside] == [PLAIN] else "borrowed"
+    return [*series, _Series(own, *_STYLES["borrowed"], logs([first]))]
 
 
 def _ends(series: Sequence[_Series]) -> Floats:

@@ -60,8 +60,11 @@ class Fit(Contrasting, TermTests, Diagnostics, Prediction):
 
     @property
     def loglik(self) -> float:
-        """The target's plain log-likelihood, with no penalty and no borrowed term."""
-        return self._estimate.solution.loglik
+        """The target's plain log-likelihood, with no penalty and no borrowed term.
+
+        NaN for a fit that borrows from its parent cohort, which has no likelihood.
+        """
+        return np.nan if self._estimate.two_phase else self._estimate.solution.loglik
 
     @property
     def converged(self) -> bool:

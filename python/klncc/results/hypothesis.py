@@ -116,6 +116,8 @@ def no_likelihood_ratio(estimate: Estimate) -> str | None:
     """Why twice the rise in the log-likelihood is unknown or is not χ², if so."""
     if not isinstance(estimate, Analysis):
         return "a saved or pooled fit has no data to refit"
+    if estimate.two_phase:
+        return "a fit that borrows from its parent cohort has no likelihood"
     if estimate.setting.borrows or estimate.assistance:
         return "the fit borrows"
     return "the fit has robust errors" if estimate.call.plan.target.study.design.robust else None

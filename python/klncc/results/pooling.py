@@ -85,7 +85,6 @@ def pool(fits: Iterable[Fit]) -> Fit:
         discord=None,
         assistance=_assistance([each.assistance for each in estimates if each.assistance]),
         margins=margins,
-        two_phase=first.two_phase,
         aliases=_mean(each.aliases for each in estimates) if first.aliases is not None else None,
         imputations=Imputations(len(estimates), between, float(complete_df)),
         unshareable=next(filter(None, (each.unshareable for each in estimates)), None),
@@ -104,6 +103,7 @@ def _refuse_unlike(estimates: Sequence[Estimate]) -> None:
                 [e == ADAPTIVE for e in each.setting.eta],
             ),
             "kind of interval": (each.assistance is None, ROBUST in each.report.notes),
+            "use of the parent cohort": each.two_phase,
             "use of Firth's penalty": FIRTH in each.report.heading,
         }
 

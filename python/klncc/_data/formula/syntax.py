@@ -139,6 +139,13 @@ def walk(node: Node, skip: Container[str] = ()) -> Iterator[Node]:
             yield from walk(child, skip)
 
 
+def without_among(node: Node) -> Node:
+    if not isinstance(node, Call):
+        return node
+    options = tuple((name, without_among(v)) for name, v in node.options if name != AMONG)
+    return replace(node, arguments=tuple(map(without_among, node.arguments)), options=options)
+
+
 def names_in(tree: Node, skip: Iterable[str] = ()) -> tuple[str, ...]:
     """The columns from which a row's own value is computed."""
     nodes = walk(tree, {AMONG, *skip})
