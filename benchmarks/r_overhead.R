@@ -1,4 +1,4 @@
-# The CPU time of a fit from R, beside the same fit from Python in the same process.
+# The median CPU time of a fit from R, beside the same fit from Python in the same process.
 #
 #   RETICULATE_PYTHON=.venv/bin/python Rscript benchmarks/r_overhead.R
 #
@@ -8,8 +8,8 @@
 library(klncc)
 
 timer <- reticulate::py_run_string(local = TRUE, convert = FALSE, "
-def best(kind, formula, data, repeats, summarise, external):
-    import time, klncc
+def median(kind, formula, data, repeats, summarise, external):
+    import statistics, time, klncc
     times = []
     for _ in range(repeats):
         start = time.process_time()
@@ -18,8 +18,8 @@ def best(kind, formula, data, repeats, summarise, external):
         if summarise:
             fit.summary()
         times.append(time.process_time() - start)
-    return min(times)
-")$best
+    return statistics.median(times)
+")$median
 
 cpu <- reticulate::import("time")$process_time
 
@@ -34,10 +34,10 @@ study <- function(n) {
 
 measure <- function(name, n, formula, external = NULL) {
   data <- study(n)
-  repeats <- if (n > 1e4) 7L else 30L
+  repeats <- if (n > 1e4) 15L else 30L
   is_cox <- grepl("^Surv", formula)
   fit <- if (is_cox) kl_coxph else kl_clogit
-  r <- min(replicate(repeats, {
+  r <- median(replicate(repeats, {
     start <- cpu()
     fit(as.formula(formula), data, external = external)
     cpu() - start

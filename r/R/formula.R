@@ -28,11 +28,16 @@ read_formula <- function(formula, data, matched, columns = list(), subset = NULL
   env <- environment(formula)
   if (!exists("Surv", env)) env <- list2env(list(Surv = survival::Surv), parent = env)
   expressions <- as.list(attr(terms, "variables"))[-1]
-  outcome <- eval(expressions[[1]], data, env)
-  if (is.na(matched)) matched <- !inherits(outcome, "Surv")
+  plain <- plain_response(expressions[[1]], data, env)
+  outcome <- eval(if (is.null(plain)) expressions[[1]] else plain[[1]], data, env)
+  is_surv <- inherits(outcome, "Surv") || length(plain) > 1
+  if (isTRUE(matched == is_surv)) {
+    refuse(if (matched) "A Surv() response needs kl_coxph()." else "kl_coxph() needs a Surv() response.")
+  }
+  matched <- !is_surv
   named <- c(all.vars(terms), also, if (whole || is_sample) names(data))
   scope <- list(data = data, env = env, raw = raw_columns(named, data, env, NROW(outcome)))
-  response <- read_response(expressions[[1]], outcome, matched, scope)
+  response <- if (is.null(plain)) read_response(expressions[[1]], outcome, scope) else lapply(plain, read_part, scope)
   variables <- lapply(expressions[-1], read_variable, scope)
   columns <- Filter(Negate(is.null), lapply(columns, eval, data, env))
   for (name in names(columns)) require_rows(columns[[name]], name, scope)
@@ -81,10 +86,21 @@ require_rows <- function(values, label, scope) {
   }
 }
 
-read_response <- function(expression, outcome, matched, scope) {
-  if (matched == inherits(outcome, "Surv")) {
-    refuse(if (matched) "A Surv() response needs kl_coxph()." else "kl_coxph() needs a Surv() response.")
+# The columns of a response that Surv() would leave as they are, which saves copying them.
+plain_response <- function(expression, data, env) {
+  is_surv <- function_of(expression) == "Surv" && identical(get("Surv", env), survival::Surv)
+  names <- if (is_surv) as.list(expression)[-1] else list(expression)
+  if (length(names) != 1 + is_surv || !is.null(names(names)) || !all(vapply(names, is.name, TRUE))) {
+    return(NULL)
   }
+  values <- lapply(names, eval, data, env)
+  is_bare <- function(x) (is.numeric(x) || is.logical(x)) && is.null(attributes(x)) && length(x)
+  event <- values[[length(values)]]
+  if (all(vapply(values, is_bare, TRUE)) && isTRUE(min(event) >= 0 && max(event) <= 1)) names
+}
+
+read_response <- function(expression, outcome, scope) {
+  matched <- !inherits(outcome, "Surv")
   given <- list(expression)
   if (matched) {
     outcome <- survival::Surv(rep(1, NROW(outcome)), outcome)
@@ -178,6 +194,9 @@ portable_text <- function(expression, scope) {
 # the cases among them. It would not notice a gap in an `idle` variable, such as the x of `. - x`.
 choose_rows <- function(values, idle, subset, na.action, raw) {
   all <- seq_len(nrow(raw))
+  if (is.null(subset) && length(all) && !anyNA(c(values, idle), recursive = TRUE)) {
+    return(list(used = all))
+  }
   chosen <- if (is.null(subset)) all else if (is.character(subset)) match(subset, row.names(raw)) else all[subset]
   chosen <- chosen[!is.na(chosen)]
   is_complete <- function(values) {
@@ -185,7 +204,7 @@ choose_rows <- function(values, idle, subset, na.action, raw) {
     if (length(values)) stats::complete.cases(new_table(values))[chosen] else rep(TRUE, length(chosen))
   }
   complete <- is_complete(c(values, idle))
-  if (!any(complete)) refuse("No row is complete, and in the subset.")
+  if (!any(complete)) refuse("There is no complete row to fit.")
   sent <- chosen[is_complete(idle)]
   rows <- list(used = chosen[complete], sent = if (!identical(sent, all)) sent)
   if (!all(complete)) {
@@ -252,7 +271,7 @@ example_row <- function(variable, idle, crossed, used, scope) {
   if (!is.factor(values)) {
     return(0)
   }
-  present <- tabulate(unclass(values)[used], nlevels(values)) > 0
+  present <- tabulate(if (identical(used, seq_along(values))) values else values[used], nlevels(values)) > 0
   if (all(present)) {
     return(values[used[1]])
   }

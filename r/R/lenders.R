@@ -95,7 +95,7 @@ as_lenders <- function(external) {
 lender_variables <- function(lenders) {
   unlist(lapply(lenders, function(lender) {
     fit <- lender$model
-    if (inherits(fit, "coxph")) all.vars(fit$terms) else if (inherits(fit, "klncc")) fit$model$reads
+    if (inherits(fit, "coxph")) all.vars(fit$terms) else if (inherits(fit, "klncc")) fit$inputs$reads
   }))
 }
 
@@ -130,9 +130,9 @@ lend <- function(lender, model) {
   fit <- lender$model
   unclear <- as.list(model$unclear)
   if (inherits(fit, "klncc")) {
-    computed <- if (length(fit$model$computed)) {
-      reads <- unique(unlist(lapply(fit$model$computed, `[[`, "reads")))
-      computed_columns(fit$model, used_rows(model, reads))
+    computed <- if (length(fit$inputs$computed)) {
+      reads <- unique(unlist(lapply(fit$inputs$computed, `[[`, "reads")))
+      computed_columns(fit$inputs, used_rows(model, reads))
     }
     remote("from_fit", model = model$handle, fit = fit$handle, computed = new_table(as.list(computed)), how = lender$how)
   } else if (inherits(fit, c("glmnet", "cv.glmnet"))) {
@@ -216,8 +216,8 @@ read_sources <- function(sources, model, columns, options) {
   models <- lapply(sources$data, function(source) {
     if (is.data.frame(source) && !is.null(model$terms)) {
       source <- read_source(source, model, columns, options)
-    } else if (inherits(source, "klncc") && !is.null(source$model$handle)) {
-      source <- source$model
+    } else if (inherits(source, "klncc") && !is.null(source$inputs$handle)) {
+      source <- source$inputs
     } else {
       refuse("Each source must be a klncc fit that has its data or, beside a data frame, another.")
     }

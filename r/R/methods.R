@@ -140,7 +140,7 @@ df.residual.klncc <- function(object, ...) max(nobs(object) - estimated(object),
 
 #' @export
 formula.klncc <- function(x, ...) {
-  formula <- if (is.null(x$model$terms)) x$model$formula else stats::formula(x$model$terms)
+  formula <- if (is.null(x$inputs$terms)) x$inputs$formula else stats::formula(x$inputs$terms)
   if (is.null(formula)) refuse("A loaded fit has no R formula.")
   formula
 }
@@ -151,7 +151,7 @@ residuals.klncc <- function(object, type = c("martingale", "score", "schoenfeld"
   refuse_unused(...)
   type <- match.arg(type)
   found <- ask("residuals", fit = object$handle, kind = type)
-  rows <- if (type == "schoenfeld") found$times else row_names(object$model)
+  rows <- if (type == "schoenfeld") found$times else row_names(object$inputs)
   values <- drop_column(matrix(found$values, NROW(found$values), dimnames = list(rows, unlist(found$names))))
   if (type == "schoenfeld") values else stats::naresid(object$na.action, values)
 }

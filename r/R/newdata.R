@@ -54,7 +54,7 @@ new_rows <- function(fits, data, what = "newdata", partial = FALSE) {
   added <- list()
   for (fit in fits) {
     sources <- lapply(rev(fit$sources), computed_columns, data, partial = TRUE)
-    own <- c(computed_columns(fit$model, data, partial), do.call(c, sources))
+    own <- c(computed_columns(fit$inputs, data, partial), do.call(c, sources))
     own <- own[!duplicated(names(own))]
     for (name in intersect(names(own), names(added))) {
       if (!same_values(own[[name]], added[[name]])) refuse_unlike(name, "the fits")

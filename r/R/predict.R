@@ -34,7 +34,7 @@ predict.klncc <- function(object, newdata = NULL, type = c("lp", "risk", "probab
   if (!is.null(data)) {
     return(stats::setNames(values, row.names(data)))
   }
-  stats::napredict(object$na.action, stats::setNames(values, row_names(object$model)))
+  stats::napredict(object$na.action, stats::setNames(values, row_names(object$inputs)))
 }
 
 #' @rdname predict.klncc

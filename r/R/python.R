@@ -94,10 +94,10 @@ encode_column <- function(x) {
   if (is.factor(x)) {
     codes <- as.integer(x) - 1L
     if (anyNA(codes)) codes[is.na(codes)] <- -1L
-    return(list(values = as.array(codes), levels = as.list(level_names(x))))
+    return(list(values = `dim<-`(codes, length(codes)), levels = as.list(level_names(x))))
   }
   logical <- is.logical(x)
-  x <- if (is.object(x) || anyNA(x)) as.double(x) else as.vector(x)
+  x <- if (is.double(x) || is.object(x) || anyNA(x)) as.double(x) else as.vector(x)
   dim(x) <- length(x)
   list(values = x, logical = logical)
 }
@@ -120,7 +120,7 @@ encode_table <- function(data) {
 # A named list arrives as a dict, even if it is empty. NULL stands for Python's default.
 keywords <- function(values) {
   values <- values[!vapply(values, is.null, TRUE)]
-  stats::setNames(values, as.character(names(values)))
+  if (length(values)) values else stats::setNames(list(), character())
 }
 
 refuse_unused <- function(...) {

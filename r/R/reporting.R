@@ -53,7 +53,7 @@ linearHypothesis.klncc <- function(model, hypothesis.matrix, ...) {
   if (own) model$coefficients <- model$own
   model["own"] <- list(NULL)
   default <- utils::getS3method("linearHypothesis", "default", envir = asNamespace("car"))
-  if (is.null(model$model)) model$model$formula <- ~.
+  if (is.null(model$inputs)) model$inputs$formula <- ~.
   table <- default(model, hypothesis.matrix, ..., error.df = Inf)
   attr(table, "heading") <- c(attr(table, "heading"), if (own) "The test is of the study's own estimate.\n")
   table
@@ -187,9 +187,9 @@ kl_pool <- function(fits) {
   if (inherits(fits, "mira")) fits <- fits$analyses
   if (!is_plain_list(fits) || length(fits) < 2) refuse("Give a list of at least two fits, one for each imputation.")
   fits <- unname(lapply(fits, require_fit))
-  for (fit in fits[-1]) require_same_meaning(fits[[1]]$model, fit$model, "the imputations")
+  for (fit in fits[-1]) require_same_meaning(fits[[1]]$inputs, fit$inputs, "the imputations")
   handle <- remote("pool", fits = lapply(fits, `[[`, "handle"))
-  model <- fits[[1]]$model
+  model <- fits[[1]]$inputs
   model$handle <- NULL
-  new_fit(list(handle = handle, model = model, sources = fits[[1]]$sources))
+  new_fit(list(handle = handle, inputs = model, sources = fits[[1]]$sources))
 }

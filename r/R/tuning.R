@@ -55,7 +55,7 @@ kl_path <- function(formula, data, ..., weights, subset, na.action, cluster, id)
 }
 
 one_fit <- function(result, which) {
-  made <- unclass(result)[c("handle", "call", "model", "sources")]
+  made <- unclass(result)[c("handle", "call", "inputs", "sources")]
   made$handle <- remote("part", result = made$handle, which = which)
   new_fit(made)
 }

@@ -10,8 +10,9 @@ SAMPLING <- c("set.time", "at.risk", "risk.stratum", "case.fraction", "caliper")
 
 # `frame` is that of the fitting function, whose formula and data are evaluated once, as usual.
 read_model <- function(call, frame, settings, known, matched = NA, lenders = list(), also = NULL) {
-  if (length(settings) && length(unknown <- setdiff(c(names(settings), "")[seq_along(settings)], c(known, MODEL_SETTINGS)))) {
-    refuse(label_of(call[[1]]), "() has no argument '", unknown[1], "'. See its help page.")
+  if (sum(nzchar(names(settings))) < length(settings)) refuse("Name each argument after formula and data.")
+  if (length(unknown <- setdiff(names(settings), c(known, MODEL_SETTINGS)))) {
+    refuse("There is no argument '", unknown[1], "' here. See the function's help page.")
   }
   argument <- function(name) if (!is.null(call[[name]])) get(name, frame)
   formula <- argument("formula")
@@ -49,7 +50,7 @@ run_verb <- function(name, call, frame, settings, known, matched = NA) {
   settings$external <- if (length(lent)) if (is.null(names(lent))) lent[[1]] else lent
   if (length(settings$folds) > 1) settings$folds <- fold_labels(on_sent_rows(settings$folds, model))
   handle <- remote("verb", model = model$handle, name = name, options = python_settings(settings, names(lent)))
-  list(handle = handle, call = call, model = model, sources = sources$models)
+  list(handle = handle, call = call, inputs = model, sources = sources$models)
 }
 
 fold_labels <- function(folds) {
@@ -89,7 +90,8 @@ new_fit <- function(made) {
   if (!is.null(fit$agreement)) fit$agreement$discordant <- unlist(fit$agreement$discordant)
   if (is.list(fit$eta) && is.numeric(unlist(fit$eta))) fit$eta <- unlist(fit$eta)
   fit$names <- NULL
-  fit$na.action <- made$model$rows$na.action
+  fit$terms <- made$inputs$terms
+  fit$na.action <- made$inputs$rows$na.action
   structure(c(fit, made), class = "klncc")
 }
 

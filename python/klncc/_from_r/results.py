@@ -36,7 +36,6 @@ def describe_fit(fit: Held) -> Plain:
         notes += [note for note in value.summary()._parts[3] if note.startswith("*")]
     return {
         "names": [*map(spelling.column, estimate.columns.names)],
-        "terms": [*map(spelling.term, estimate.columns.terms)],
         "table": sent(value._columns(False, 0.95)),
         "var": None if estimate.cov is None else estimate.cov.copy(),
         "own": estimate.assistance and estimate.assistance.own.copy(),

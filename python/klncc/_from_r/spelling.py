@@ -16,6 +16,7 @@ _WORDS = {
     "True": "TRUE",
     "False": "FALSE",
     "None": "NULL",
+    "NaN": "NA",
     "cov_type": "cov.type",
     "penalty_factor": "penalty.factor",
     "penalty_groups": "penalty.groups",

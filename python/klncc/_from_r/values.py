@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from klncc._data.formula.operators import r_text
 from klncc._from_r.spelling import Spelling
 
 _R_HEADINGS = {"lam": "lambda", "se": "std.error", "lower": "conf.low", "upper": "conf.high"}
@@ -99,4 +100,4 @@ def _cells(values: Any) -> Any:
         array = np.asarray(pd.Series(array, dtype=object).infer_objects())
     if array.dtype.kind in "bif":
         return np.array(array, dtype=bool if array.dtype.kind == "b" else np.float64)
-    return [", ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in array]
+    return [", ".join(map(r_text, v if isinstance(v, tuple) else [v])) for v in array]

@@ -84,9 +84,11 @@ test_that("a glmnet lends its coefficients", {
 test_that("a lender that has seen the target's people is not tuned or judged", {
   formula <- Surv(edrel, rel) ~ factor(stage) + age
   sample <- kl_sample_ncc(later, "edrel", "rel", controls = 2, seed = 1)
-  for (lender in list(coxph(formula, nwtco), coxph(formula, later), kl_coxph(formula, nwtco), restored(kl_coxph(formula, later)))) {
-    expect_error(kl_coxph(target, later, external = lender), "independent of the target")
-    expect_error(kl_cv(case ~ age + histol + strata(set), sample, external = lender), "^kl_cv needs a lender")
+  shifted <- coxph(update(formula, ~ . + offset(instit)), later)
+  lenders <- list(coxph(formula, nwtco), shifted, kl_coxph(formula, nwtco), restored(kl_coxph(formula, later)))
+  for (lender in lenders) {
+    expect_error(suppressWarnings(kl_coxph(target, later, external = lender)), "independent of the target")
+    expect_error(suppressWarnings(kl_cv(case ~ age + histol + strata(set), sample, external = lender)), "^kl_cv needs a lender")
   }
   expect_error(kl_check_external(infert_formula, infert, clogit(infert_formula, infert)), "independent")
   expect_s3_class(kl_clogit(case ~ age + histol + strata(set), sample, external = coxph(formula, earlier)), "klncc")
