@@ -153,21 +153,38 @@ lend_coxph <- function(fit, model, how) {
   columns <- matrix(read_fit("model_columns", fit, data), nrow(data))
   if (!all(is.finite(columns))) refuse("The external model's terms are not finite in some rows.")
   remote("from_coxph",
-    model = model$handle, found = as_vectors(found), columns = columns, people = people_of(fit), how = how
+    model = model$handle, found = as_vectors(found), columns = columns, how = how,
+    people = if (!is.null(fit$y)) list(people_of(fit), people_as_seen_by(fit, model, columns))
   )
 }
 
 # What a coxph remembers of each row, from which Python tells whether they are the target's.
 people_of <- function(fit) {
-  y <- unclass(fit$y)
-  if (is.null(y)) {
-    return(NULL)
+  score <- fit$linear.predictors + sum(fit$means * fit$coefficients, na.rm = TRUE)
+  names <- rownames(fit$y)
+  rows <- if (is.null(names)) seq_along(score) else utils::type.convert(names, as.is = TRUE)
+  new_table(c(list(score = score), follow_up(fit, fit$y)), if (is.integer(rows)) rows else names)
+}
+
+follow_up <- function(fit, y) {
+  y <- unclass(y)
+  if (!inherits(fit, "clogit") && !anyNA(y)) list(time = y[, ncol(y) - 1], event = y[, ncol(y)])
+}
+
+# The same of the target's rows. A sample from the lender's cohort often has its follow-up too.
+people_as_seen_by <- function(fit, model, columns) {
+  here <- function(expression) {
+    if (all(all.vars(expression) %in% names(model$raw))) {
+      tryCatch(eval(expression, used_rows(model), environment(fit$terms)), condition = function(...) NULL)
+    }
   }
-  centre <- sum(fit$means * fit$coefficients, na.rm = TRUE)
-  score <- fit$linear.predictors + centre - if (is.null(fit$offset)) 0 else fit$offset
-  people <- list(score = score, event = y[, ncol(y)], time = if (!inherits(fit, "clogit")) y[, ncol(y) - 1])
-  rows <- if (is.null(rownames(y))) seq_len(nrow(y)) else utils::type.convert(rownames(y), as.is = TRUE)
-  new_table(keywords(people), if (is.integer(rows)) rows else rownames(y))
+  variables <- as.list(attr(fit$terms, "variables"))[-1]
+  score <- drop(columns %*% replace(fit$coefficients, is.na(fit$coefficients), 0))
+  for (offset in lapply(variables[attr(fit$terms, "offset")], here)) {
+    if (length(offset) && all(is.finite(offset))) score <- score + offset
+  }
+  y <- here(variables[[1]])
+  new_table(c(list(score = score), if (inherits(y, "Surv")) follow_up(fit, y)))
 }
 
 lent_values <- function(lender, model) {

@@ -11,6 +11,7 @@ import pandas as pd
 from klncc._data.column import Floats, listing
 from klncc._data.formula.terms import Term as CodedTerm
 from klncc._data.frame import require_frame
+from klncc._design.cohort import CohortDesign
 from klncc._design.overlap import Seen, share_people
 from klncc._from_r.lender import Term, lend, lend_terms
 from klncc._from_r.matrices import has_matrices
@@ -42,10 +43,9 @@ def from_glmnet(
 def from_coxph(
     model: Held, found: dict[str, Any], columns: Floats, people: Any, how: dict[str, Any]
 ) -> Held:
-    """`columns` are R's, on the model's rows. `people` has the score and outcome of R's own."""
+    """`columns` are R's, on the model's rows. `people` describes R's rows, and these."""
     lender = lend(found, model.value, lambda *_: columns, reads=model.reads, **how)
-    score = columns @ np.nan_to_num(found["coef"])
-    shared = people is not None and _share_people(people, score, model.value)
+    shared = people is not None and _share_people(people[0], people[1], model.value)
     return _having_seen(lender, Seen([model.value] * shared))
 
 
@@ -103,17 +103,20 @@ def _having_seen(lender: External, seen: Seen) -> Held:
     return Held(replace(FittedExternal(**fields_of(lender)), seen=seen))
 
 
-def _share_people(people: pd.DataFrame, score: Floats, model: Model) -> bool:
+def _share_people(theirs: pd.DataFrame, ours: pd.DataFrame, model: Model) -> bool:
     """A coxph keeps no covariates, so its linear predictor stands in for them."""
     design = model._study.design
-    time = getattr(design, "time", None) if "time" in people else None
-    ours = pd.DataFrame({"score": score, "event": design.event}, model._provenance.index)
-    pair = [
+    ours = ours.set_axis(model._provenance.index)
+    if "time" not in ours and isinstance(design, CohortDesign):
+        ours = ours.assign(time=design.time, event=design.event)
+    timed = "time" in theirs and "time" in ours and ours["event"].any()
+    first = min(theirs["time"].min(), ours["time"].min()) if timed else 0
+    pair = (
         CoxModel(
-            each[["score"]].round(_DIGITS),
-            np.ones(len(each)) if time is None else times - min(time.min(), people["time"].min()),
-            each["event"].to_numpy(),
+            people[["score"]].round(_DIGITS),
+            people["time"].to_numpy() - first if timed else np.ones(len(people)),
+            people["event"].to_numpy() if timed else np.ones(len(people)),
         )
-        for each, times in ((people, np.asarray(people.get("time"))), (ours, time))
-    ]
+        for people in (theirs, ours)
+    )
     return share_people(*pair)
