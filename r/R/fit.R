@@ -27,10 +27,11 @@
 #'   \item{`sampling`}{For absolute risk from sets that [kl_sample_ncc()] did not draw: a list that
 #'     names the columns `set.time` and `at.risk`, and may give `case.fraction`, `risk.stratum`
 #'     and `caliper`.}
+#'   \item{`surrogates`}{For a design: a one-sided formula of cheap terms that predict a marker.}
 #' }
 #'
 #' @param formula As for `clogit` or `coxph`.
-#' @param data A data frame.
+#' @param data A data frame, or a design from [kl_ncc()] or [kl_case_cohort()].
 #' @param weights,subset,na.action,cluster As for `coxph`. The rows of a matched set share one
 #'   weight. Clusters, and weights that are not whole numbers, give robust errors.
 #' @param id The person, if people have several rows. Cross-validation keeps those together.

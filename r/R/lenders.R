@@ -148,7 +148,11 @@ lend <- function(lender, model) {
 
 lend_coxph <- function(fit, model, how) {
   found <- read_fit("describe_model", fit, NULL)
-  data <- used_rows(model, unique(unlist(lapply(found$terms, `[[`, "variables"))))
+  needed <- unique(unlist(lapply(found$terms, `[[`, "variables")))
+  data <- used_rows(model, needed)
+  if (length(absent <- setdiff(needed, names(data)))) {
+    refuse("The external model needs the column ", absent[1], ", which the data lacks.")
+  }
   data[] <- lapply(data, function(x) if (is.character(x)) factor(x) else x)
   columns <- matrix(read_fit("model_columns", fit, data), nrow(data))
   if (!all(is.finite(columns))) refuse("The external model's terms are not finite in some rows.")
@@ -168,14 +172,15 @@ people_of <- function(fit) {
 
 follow_up <- function(fit, y) {
   y <- unclass(y)
-  if (!inherits(fit, "clogit") && !anyNA(y)) list(time = y[, ncol(y) - 1], event = y[, ncol(y)])
+  if (!anyNA(y)) keywords(list(time = if (!inherits(fit, "clogit")) y[, ncol(y) - 1], event = y[, ncol(y)]))
 }
 
 # The same of the target's rows. A sample from the lender's cohort often has its follow-up too.
 people_as_seen_by <- function(fit, model, columns) {
   here <- function(expression) {
-    if (all(all.vars(expression) %in% names(model$raw))) {
-      tryCatch(eval(expression, used_rows(model), environment(fit$terms)), condition = function(...) NULL)
+    data <- used_rows(model, all.vars(expression))
+    if (all(all.vars(expression) %in% names(data))) {
+      tryCatch(suppressWarnings(eval(expression, data, environment(fit$terms))), error = function(...) NULL)
     }
   }
   variables <- as.list(attr(fit$terms, "variables"))[-1]

@@ -84,14 +84,12 @@ on_sent_rows <- function(x, model) {
   if (is.null(sent) || NROW(x) != nrow(model$raw)) x else if (is.null(dim(x))) x[sent] else x[sent, , drop = FALSE]
 }
 
-used_rows <- function(model, names = names(model$raw)) {
+# Those of these columns that the model's data has, on its complete rows.
+used_rows <- function(model, columns) {
   if (is.null(model$raw)) {
-    return(ask("model_columns", model = model$handle, names = as.list(names)))
+    return(design_rows(model, columns))
   }
-  if (length(absent <- setdiff(names, names(model$raw)))) {
-    refuse("The external model needs the column ", absent[1], ", which the data lacks.")
-  }
-  model$raw[model$rows$used, names, drop = FALSE]
+  model$raw[model$rows$used, intersect(columns, names(model$raw)), drop = FALSE]
 }
 
 row_names <- function(model) if (!is.null(model$raw)) as.character(attr(model$raw, "row.names")[model$rows$used])

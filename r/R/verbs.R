@@ -1,6 +1,6 @@
 # What the fitting functions share: reading the call, and giving its settings to one of Python's verbs.
 
-MODEL_SETTINGS <- c("ties", "method", "sampling")
+MODEL_SETTINGS <- c("ties", "method", "sampling", "surrogates")
 FIT_SETTINGS <- c(
   "external", "eta", "sources", "tau", "lambda", "alpha", "penalty.factor", "penalty.groups",
   "standardize", "tol"
@@ -22,6 +22,13 @@ read_model <- function(call, frame, settings, known, matched = NA, lenders = lis
   ties <- c(settings[["ties"]], settings[["method"]])
   if (length(ties) > 1) refuse("Give one rule for ties.")
   options <- keywords(list(ties = if (identical(ties, "approximate")) "breslow" else ties))
+  if (inherits(data, "klncc_design")) {
+    if (length(other <- c(names(columns), intersect(c("subset", "na.action", "sampling"), names(call))))) {
+      refuse("A design settles its own rows and weights, so it takes no ", other[1], ".")
+    }
+    return(design_model(data, formula, settings$surrogates, matched, options))
+  }
+  if (!is.null(settings$surrogates)) refuse("surrogates needs a design from kl_ncc() or kl_case_cohort() as data.")
   if (!is.null(data) && !is.list(data)) refuse("data must be a data frame.")
   sampling <- as.list(settings$sampling)
   if (sum(names(sampling) %in% SAMPLING) < length(sampling)) {

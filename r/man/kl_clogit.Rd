@@ -44,7 +44,7 @@ kl_coxph(
 \arguments{
 \item{formula}{As for \code{clogit} or \code{coxph}.}
 
-\item{data}{A data frame.}
+\item{data}{A data frame, or a design from \code{\link[=kl_ncc]{kl_ncc()}} or \code{\link[=kl_case_cohort]{kl_case_cohort()}}.}
 
 \item{weights, subset, na.action, cluster}{As for \code{coxph}. The rows of a matched set share one
 weight. Clusters, and weights that are not whole numbers, give robust errors.}
@@ -103,6 +103,7 @@ which hold only if the lender's population has your coefficients.}
 \item{\code{sampling}}{For absolute risk from sets that \code{\link[=kl_sample_ncc]{kl_sample_ncc()}} did not draw: a list that
 names the columns \code{set.time} and \code{at.risk}, and may give \code{case.fraction}, \code{risk.stratum}
 and \code{caliper}.}
+\item{\code{surrogates}}{For a design: a one-sided formula of cheap terms that predict a marker.}
 }
 }
 

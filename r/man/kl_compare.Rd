@@ -36,7 +36,7 @@ kl_check_external(
 \arguments{
 \item{formula}{As for \code{clogit} or \code{coxph}.}
 
-\item{data}{A data frame.}
+\item{data}{A data frame, or a design from \code{\link[=kl_ncc]{kl_ncc()}} or \code{\link[=kl_case_cohort]{kl_case_cohort()}}.}
 
 \item{...}{For \code{kl_compare()}, the settings of \code{\link[=kl_path]{kl_path()}}. Both take \code{ties}.}
 

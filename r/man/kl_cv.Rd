@@ -41,7 +41,7 @@ kl_point(x, i)
 \arguments{
 \item{formula}{As for \code{clogit} or \code{coxph}.}
 
-\item{data}{A data frame.}
+\item{data}{A data frame, or a design from \code{\link[=kl_ncc]{kl_ncc()}} or \code{\link[=kl_case_cohort]{kl_case_cohort()}}.}
 
 \item{...}{The settings of \code{\link[=kl_clogit]{kl_clogit()}} or \code{\link[=kl_coxph]{kl_coxph()}}, of which \code{eta}, \code{tau}, \code{lambda} and
 \code{alpha} may be vectors. For \code{predict()}, the arguments of \code{\link[=predict.klncc]{predict.klncc()}}. For \code{plot()},

@@ -39,7 +39,7 @@ kl_stability(
 \arguments{
 \item{formula}{As for \code{clogit} or \code{coxph}.}
 
-\item{data}{A data frame.}
+\item{data}{A data frame, or a design from \code{\link[=kl_ncc]{kl_ncc()}} or \code{\link[=kl_case_cohort]{kl_case_cohort()}}.}
 
 \item{markers}{Names of columns of \code{data}, or a matrix or data frame with a row for each of its
 rows. A missing value drops its row for that marker alone.}

@@ -107,15 +107,16 @@ def _share_people(theirs: pd.DataFrame, ours: pd.DataFrame, model: Model) -> boo
     """A coxph keeps no covariates, so its linear predictor stands in for them."""
     design = model._study.design
     ours = ours.set_axis(model._provenance.index)
-    if "time" not in ours and isinstance(design, CohortDesign):
-        ours = ours.assign(time=design.time, event=design.event)
-    timed = "time" in theirs and "time" in ours and ours["event"].any()
+    if "event" not in ours or not ours["event"].any():
+        ours = ours[["score"]].assign(event=design.event)
+        ours = ours.assign(time=design.time) if isinstance(design, CohortDesign) else ours
+    timed = "time" in theirs and "time" in ours
     first = min(theirs["time"].min(), ours["time"].min()) if timed else 0
     pair = (
         CoxModel(
             people[["score"]].round(_DIGITS),
             people["time"].to_numpy() - first if timed else np.ones(len(people)),
-            people["event"].to_numpy() if timed else np.ones(len(people)),
+            people["event"].to_numpy(),
         )
         for people in (theirs, ours)
     )

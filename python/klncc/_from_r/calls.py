@@ -11,14 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from klncc._from_r import borrowing, formula, reporting, results
+from klncc._from_r import borrowing, designs, formula, reporting, results
 from klncc._from_r.spelling import Spelling
-from klncc._from_r.values import Held, held_in, joint_spelling, received, report, sent, unwrapped
+from klncc._from_r.values import Held, held_in, joint_spelling, received, report, unwrapped
 from klncc._version import __version__
 from klncc.errors import ConvergenceWarning, DataError, DataWarning
 from klncc.lenders import Sources
 from klncc.results.fit import load
-from klncc.sampling import sample_ncc
 
 _CLASSES: dict[type[Warning], str] = {
     DataWarning: "klncc_data_warning",
@@ -81,12 +80,6 @@ def scan(model: Held, markers: Any, names: list[str], options: dict[str, Any]) -
     return report(table.set_axis(pd.Index(names, dtype=object)), "marker")
 
 
-def sample(cohort: pd.DataFrame, options: dict[str, Any]) -> dict[str, Any]:
-    """Only the added columns, since R takes the cohort's rows itself."""
-    drawn: Any = sample_ncc(cohort, **options)
-    return sent(drawn[[name for name in drawn if name not in cohort]])
-
-
 def load_fit(content: bytearray, name: str) -> Held:
     """`content` is that of the file `name`."""
     with TemporaryDirectory() as folder:
@@ -98,8 +91,9 @@ def load_fit(content: bytearray, name: str) -> Held:
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (
-    *(about, formula.build_model, respell, computed_columns, verb, scan, sample, load_fit),
+    *(about, formula.build_model, respell, computed_columns, verb, scan, load_fit),
     *(borrowing.from_values, borrowing.from_glmnet, borrowing.from_coxph, borrowing.from_fit),
+    *designs.CALLS,
     *results.CALLS,
     *reporting.CALLS,
 )

@@ -16,7 +16,10 @@ test_that("a sample is Python's, with R's types and positions", {
 test_that("whole risk sets give the cohort's absolute risk", {
   cohort <- transform(people, time = time + seq_along(time) / 1e5)
   sample <- kl_sample_ncc(cohort, "time", "status", controls = "all")
-  fit <- suppressWarnings(kl_clogit(case ~ x + strata(set), sample, sampling = list(set.time = "set_time", at.risk = "at_risk")))
+  fit <- kl_clogit(case ~ x + strata(set), sample)
   expected <- summary(survfit(coxph(Surv(time, status) ~ x, cohort), data.frame(x = 1)), times = 1)$surv
+  expect_close(kl_risk(fit, data.frame(x = 1), 1)$risk, 1 - expected)
+  renamed <- with(sample, data.frame(x, case, set, when = set_time, among = at_risk))
+  fit <- kl_clogit(case ~ x + strata(set), renamed, sampling = list(set.time = "when", at.risk = "among", case.fraction = 1))
   expect_close(kl_risk(fit, data.frame(x = 1), 1)$risk, 1 - expected)
 })
