@@ -9,6 +9,7 @@ import klncc
 from benchmarks.simulations import (
     adaptive,
     choosing,
+    competing,
     coverage,
     forms,
     imputation,
@@ -41,6 +42,7 @@ STUDIES = {
         sampling,
         parent_cohort,
         parent_tuning,
+        competing,
         stability,
         choosing,
         imputation,
