@@ -11,6 +11,8 @@ from scipy.special import chdtrc
 
 from klncc._data.column import Codes, Floats
 from klncc._design.cohort import CohortDesign
+from klncc._design.design import Design
+from klncc._design.matched import MatchedDesign
 from klncc._design.study import Study
 from klncc._inference.covariance import invert, score_covariance
 from klncc._inference.residuals import by_blocks, centred, schoenfeld_residuals, score_residuals
@@ -62,11 +64,37 @@ def global_tests(
 def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransform) -> pd.DataFrame:
     """The score test for adding x · g(t) to the model, for each term and for all together."""
     design, terms = study.design, study.coding.column_terms
-    if not isinstance(design, CohortDesign):
-        raise DataError("The proportional-hazards test is for cohorts.")
     columns, coef = np.flatnonzero(~np.isnan(coef)), np.nan_to_num(coef)
     g = _transformed_times(design, transform)
-    g = g - g[design.event].mean()
+    trend = _trend_in_cohort if isinstance(design, CohortDesign) else _trend_in_sets
+    score, variance = trend(study, coef, columns, g - g[design.event].mean())
+    members: dict[str, list[int]] = {}
+    for k, j in enumerate(columns.tolist()):
+        members.setdefault(terms[j], []).append(k)
+    labels = ["`GLOBAL`" if term == "GLOBAL" else term for term in members] + ["GLOBAL"]
+    tests = (
+        (quadratic_form(score[k], variance[np.ix_(k, k)]), len(k))
+        for k in [*members.values(), list(range(len(columns)))]
+    )
+    return chi_squared_table(dict(enumerate(tests))).set_axis(labels)
+
+
+def _trend_in_sets(study: Study, coef: Floats, columns: Codes, g: Floats) -> tuple[Floats, Floats]:
+    """A set has one time, so x · g is an ordinary column."""
+    wider, count = study.with_columns((centred(study, columns) * g).T), len(columns)
+    coef, columns = np.r_[coef, np.zeros(count)], np.r_[columns, study.width + np.arange(count)]
+    information = wider.information(coef, columns)
+    slopes = information[count:, :count] @ invert(information[:count, :count])
+    unexplained = np.hstack([-slopes, np.eye(count)])
+    variance = unexplained @ score_covariance(wider, coef, columns) @ unexplained.T
+    return unexplained @ wider.gradient(coef)[columns], variance
+
+
+def _trend_in_cohort(
+    study: Study, coef: Floats, columns: Codes, g: Floats
+) -> tuple[Floats, Floats]:
+    """The score for x · g, and its variance once the coefficients are estimated."""
+    design = study.design
     rows, events, _, _ = study.core.risk_sets(np.zeros(study.rows), np.zeros((0, study.rows)))
 
     def scores(block: Codes) -> Floats:
@@ -86,29 +114,37 @@ def proportional_hazards_test(study: Study, coef: Floats, transform: TimeTransfo
         timed -= study.core.times_curvature(coef, x, events * g[rows])
         fitted = mixed @ invert(plain) @ score_residuals(study, coef, columns)
         variance = design.variance_of_total(timed - fitted)
-    members: dict[str, list[int]] = {}
-    for k, j in enumerate(columns.tolist()):
-        members.setdefault(terms[j], []).append(k)
-    labels = ["`GLOBAL`" if term == "GLOBAL" else term for term in members] + ["GLOBAL"]
-    tests = (
-        (quadratic_form(score[k], variance[np.ix_(k, k)]), len(k))
-        for k in [*members.values(), list(range(len(columns)))]
+    return score, variance
+
+
+def _set_times(design: Design) -> Floats:
+    time = design.sampling.columns.get("set_time") if isinstance(design, MatchedDesign) else None
+    if time is None or np.ptp(time) == 0:
+        raise DataError(
+            "The proportional-hazards test needs sets that arose at different times. Pass each "
+            "set's time as set_time= when the model is built."
+        )
+    return time
+
+
+def _transformed_times(design: Design, transform: TimeTransform) -> Floats:
+    event, time = (
+        design.event,
+        design.time if isinstance(design, CohortDesign) else _set_times(design),
     )
-    return chi_squared_table(dict(enumerate(tests))).set_axis(labels)
-
-
-def _transformed_times(design: CohortDesign, transform: TimeTransform) -> Floats:
-    event, time, entry = design.event, design.time, design.entry
     if transform == "log" and time[event].min() <= 0:
         raise DataError('transform="log" needs positive event times. Use "km" or "rank".')
     if transform in ("identity", "log"):
-        return time if transform == "identity" else np.log(np.where(event, time, 1))
+        return time if transform == "identity" else np.log(np.where(time > 0, time, 1))
+    if not isinstance(design, CohortDesign):  # Sets have no survival curve, so "km" is "rank".
+        cases = np.sort(time[event])
+        return (np.searchsorted(cases, time) + np.searchsorted(cases, time, "right")) / 2
     counts: Codes
     distinct, rank, counts = np.unique(time, return_inverse=True, return_counts=True)
     if transform == "rank":
         return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[rank])
     at_risk = np.cumsum(counts[::-1])[::-1]
-    if entry is not None:
+    if (entry := design.entry) is not None:
         at_risk = at_risk - (len(entry) - np.searchsorted(np.sort(entry), distinct))
     survival = np.cumprod(1 - np.bincount(rank, event) / at_risk)
     return np.asarray(1 - np.r_[1, survival[:-1]][rank])

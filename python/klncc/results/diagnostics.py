@@ -98,12 +98,15 @@ class Diagnostics(Coefficients):
         return pd.DataFrame(values.T, index[rows], analysis.labels[positions[columns]], copy=False)
 
     def test_proportional_hazards(self, transform: TimeTransform = "km") -> pd.DataFrame:
-        """Test whether a cohort's effects change with time, as R's ``cox.zph`` does.
+        """Test whether effects change with time, as R's ``cox.zph`` does.
+
+        Matched sets need ``set_time``, or a design.
 
         Parameters
         ----------
         transform
-            The scale of time: ``"km"``, ``"rank"``, ``"identity"`` or ``"log"``.
+            The scale of time: ``"km"``, ``"rank"``, ``"identity"`` or ``"log"``. For matched
+            sets the first two are both the rank of the set's time among the cases'.
 
         Returns
         -------
