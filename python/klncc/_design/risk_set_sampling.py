@@ -115,7 +115,7 @@ class RiskSetSampling:
                 "at_risk jumps up and down from one set's time to the next, so the sets were not "
                 "drawn from one population. If they were matched, pass the matching stratum as "
                 "risk_stratum=. If they were not, give every row the same risk_stratum. A sample "
-                "matched within a caliper gives no absolute risk."
+                "matched within a caliper needs its cohort: see klncc.NestedCaseControl."
             )
 
     def _require_complete_record(self) -> None:
@@ -130,11 +130,19 @@ class RiskSetSampling:
                 "cases that were given a set. Keep the sample's column of that name, or pass "
                 "case_fraction=1 if every case has a set."
             )
-        if np.any(self.columns.get("caliper", 0)):
+        if not np.any(self.columns.get("caliper", 0)):
+            return
+        if self.follow_up is None:
             raise DataError(
-                "Absolute risk cannot be estimated from a sample matched within a caliper: its "
-                "risk sets belong to no one population. Match exactly, on categories."
+                "A sample matched within a caliper gives no absolute risk alone: its risk sets "
+                "belong to no one population. Give it its cohort with klncc.NestedCaseControl, and "
+                "fit that design's model."
             )
+        raise DataError(
+            "The risk depends on the caliper's variable, which is in the model or predicts the "
+            "event in the cohort. Matched sets say too little of its effect. Use the design's "
+            'weights: model(..., method="weighted"), with a term such as ns(variable, df=4).'
+        )
 
 
 def _likely_follow_up(time: Floats, at_risk: Floats) -> tuple[float, float]:

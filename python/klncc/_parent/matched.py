@@ -19,6 +19,7 @@ from klncc._design.study import Study
 from klncc._inference.covariance import invert, ordinary_covariance
 from klncc._inference.own_fit import OwnFit
 from klncc._inference.residuals import centred, score_residuals
+from klncc._parent.caliper import across_calipers
 from klncc._parent.luck import Luck, needs_testing
 from klncc._parent.nested import NestedSample
 from klncc._parent.tables import table_of_sets
@@ -42,6 +43,9 @@ def matched_study(sample: NestedSample, terms: Terms, ties: Ties) -> tuple[Table
     plain = Study.checked(table.x, design, table.coding)
 
     working = WorkingModel.fit(cohort, cohort, terms, design.events)
+    if cohort.calipers:
+        sampling = across_calipers(design.sampling, sample, sample.group[kept], terms, working)
+        design = replace(design, sampling=sampling)
     score = working.score()
     cheap = working.values - working.values.mean(axis=1, keepdims=True)
     recode = _to_unit_information(design, score[rows], cheap[:, rows])
