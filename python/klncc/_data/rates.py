@@ -9,6 +9,8 @@ from klncc._data.frame import Frame
 from klncc._data.inputs import finite_numbers
 from klncc.errors import DataError
 
+_NOBODY_LEFT = 20  # a cumulative hazard; a life table reaches about 10 by the age of 110
+
 
 def read_rates(table: object, first: float, last: float) -> tuple[Floats, Floats]:
     """The ends of its intervals, and the cumulative hazard there. It must cover [first, last]."""
@@ -38,4 +40,11 @@ def read_rates(table: object, first: float, last: float) -> tuple[Floats, Floats
             "pass start=."
         )
     ends = np.r_[start, max(min(stop[-1], last), start[-1])]
-    return ends, np.r_[0, (rate * np.diff(ends)).cumsum()]
+    hazard = np.r_[0, (rate * np.diff(ends)).cumsum()]
+    if np.diff(np.interp([min(first, last), last], ends, hazard))[0] > _NOBODY_LEFT:
+        raise DataError(
+            f"With these rates nobody would live from {first:g} to {last:g}. Give them for one "
+            "person and one unit of the fit's time: divide rates per 100,000 by 100,000, and "
+            "yearly rates by 365.25 if time is in days."
+        )
+    return ends, hazard

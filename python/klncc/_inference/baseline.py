@@ -33,6 +33,11 @@ class Curve(NamedTuple):
     covariance: Floats = np.zeros((0, 0))
 
     @property
+    def beginning(self) -> float:
+        """Without late entry, follow-up is taken to begin at zero."""
+        return self.start if np.isfinite(self.start) else float(self.time.min(initial=0))
+
+    @property
     def segments(self) -> Codes:
         return even_cuts(len(self.time), len(self.covariance))
 

@@ -122,8 +122,9 @@ class _Path:
             self.edges, low, np.searchsorted(self.time, end + tolerance, "right")[:, None]
         )
         a, b = self.a[node], self.b[node]
-        if self.rates is not None and start is not None:
-            b = np.maximum(b, np.interp(start, *self.rates)[:, None])
+        if self.rates is not None:
+            since = np.array([self.curves[0].beginning]) if start is None else start
+            b = np.maximum(b, np.interp(since, *self.rates)[:, None])
         risks = [np.exp(cause.linear[rows, None] - cause.baseline.centre) for cause in causes]
         ours, theirs = risks[0], risks[1] if risks[1:] else 1.0
         da, db = np.diff(a), np.diff(b)
@@ -160,10 +161,13 @@ class _Path:
             errors[0] += (slope**2 * np.diff(curve.variance[place])).sum(axis=1)
         else:  # Jumps are taken as independent only within a segment.
             segment = np.searchsorted(curve.segments, self.places[k][self.edges[1:]]) - 1
-            means = np.eye(len(curve.covariance))[segment] / np.diff(curve.hazard[curve.segments])
-            mean, square = (slope * jumps) @ means, (slope**2 * jumps) @ means
-            errors[0] += (mean @ curve.covariance * mean).sum(axis=1)
-            errors[0] += (square - mean**2) @ curve.covariance.diagonal()
+            member, own = np.eye(len(curve.covariance))[segment], curve.covariance.diagonal()
+            mean = (slope * jumps) @ member / np.diff(curve.hazard[curve.segments])
+            errors[0] += (mean @ (curve.covariance - np.diag(own)) * mean).sum(axis=1)
+            # A segment's variance is shared among its jumps by their squares.
+            squares = np.r_[0, (np.diff(curve.hazard) ** 2).cumsum()]
+            shares = (slope**2 * np.diff(squares[place])) @ member
+            errors[0] += shares @ (own / np.diff(squares[curve.segments]))
         if cause.shift is not None and cause.shared is not None:
             errors[1:] = gradient @ cause.shift, (gradient @ cause.shared * gradient).sum(axis=1)
         return errors

@@ -35,6 +35,15 @@ def warn_past_follow_up(baseline: Baseline, times: Floats) -> None:
         )
 
 
+def warn_before_follow_up(baseline: Baseline, start: Floats) -> None:
+    first = min(curve.start - slack(curve) for curve in baseline.curves if curve)
+    if (early := start[start < first]).size:
+        warn(
+            f"The data begin at about time {first:g}, so the risk from {early.min():g} is unknown "
+            "(NaN)."
+        )
+
+
 def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
     """Rows × times. NaN where a row's stratum has no follow-up."""
     hazard = np.full((len(linear), len(times)), np.nan)

@@ -77,7 +77,8 @@ def risk_curves(
     few = len(risk) <= MOST_NAMED_CURVES
     style: dict[str, Any] = {} if few else {"color": GREY, "linewidth": 0.6}
     lines = ax.plot(times, risk.to_numpy().T, drawstyle="steps-post", **style)
-    if few and level is not None and fit._estimate.cov is not None:
+    fits = [each for each in (fit, competing) if isinstance(each, Fit)]
+    if few and level is not None and all(each._estimate.cov is not None for each in fits):
         limits = (limit.to_numpy() for limit in fit.risk_interval(new_data, times, level, **asked))
         for line, lower, upper in zip(lines, *limits, strict=True):
             colour = line.get_color()

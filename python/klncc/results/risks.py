@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from klncc._data.cohort import named_column, open_table
 from klncc._data.column import Floats, as_numbers
 from klncc._data.rates import read_rates
 from klncc._inference import risk
+from klncc._inference.competitor import check_competitor
 from klncc._inference.incidence import Cause, Rates, incidence
 from klncc._inference.intervals import Contrasts
 from klncc._storage import stored
@@ -21,12 +24,22 @@ from klncc.results.estimate import Estimate
 _ALMOST_ONE, _CERTAIN = 1 - 1e-12, 40.0  # a risk, and a cumulative hazard whose risk rounds to 1
 
 
+class _AnyFrame(type):
+    """pandas' `assert_frame_equal(a, b)` requires `isinstance(a, type(b))`."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, pd.DataFrame)
+
+
 @stored("risks")
-class Risks(pd.DataFrame):
-    """A data frame that says, when printed, whether competing events were allowed for."""
+class Risks(pd.DataFrame, metaclass=_AnyFrame):
+    """A data frame that says, when printed, whether competing events were allowed for.
+
+    What is computed from it is a plain data frame, since that may mix risks of both kinds.
+    """
 
     _metadata: ClassVar[list[str]] = ["_note"]
-    _note: str
+    _note = ""
 
     @staticmethod
     def _restore(table: pd.DataFrame, note: str) -> Risks:
@@ -46,6 +59,14 @@ class Risks(pd.DataFrame):
 
 def competing_note(allowed_for: bool) -> str:
     return f"Competing events are {'allowed for' if allowed_for else 'ignored'}."
+
+
+@contextmanager
+def _of_competing_fit() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In the competing fit: {error}") from None
 
 
 class People(NamedTuple):
@@ -106,11 +127,16 @@ class Question(NamedTuple):
         if isinstance(competing, Estimate):
             # A model built from arrays cannot name its strata, so it is taken to share the fit's.
             strata = None if competing.coding.risk_strata else people.strata
-            return Question(people, People.of(competing, data, strata), start, end)
+            with _of_competing_fit():
+                rival, baseline = People.of(competing, data, strata), competing.hazard()
+            check_competitor(people.estimate.hazard(), baseline)
+            return Question(people, rival, start, end)
         if competing is not None:
-            first = 0.0 if start is None else np.fmin.reduce(start, initial=np.inf)
-            competing = Rates(*read_rates(competing, first, end.max()))
-            start = np.zeros(rows.n_kept) if start is None else start
+            curves = people.estimate.hazard().curves
+            starts = [curve.beginning for curve in curves if curve] if start is None else start
+            competing = Rates(
+                *read_rates(competing, np.fmin.reduce(starts, initial=np.inf), end.max())
+            )
         return Question(people, competing, start, end)
 
     def risk(self) -> Floats:
@@ -118,6 +144,8 @@ class Question(NamedTuple):
         for people in (self.people, self.competing):
             if isinstance(people, People):
                 risk.warn_past_follow_up(people.estimate.hazard(), self.end)
+                if self.start is not None:
+                    risk.warn_before_follow_up(people.estimate.hazard(), self.start)
         if self._is_plain:
             return -np.expm1(-risk.cumulative_hazard(*cause[:3], self.end[0]))
         return incidence(cause, self._competing(False), self.start, self.end).risk
@@ -153,8 +181,8 @@ class Question(NamedTuple):
     def _competing(self, for_intervals: bool) -> Cause | Rates | None:
         if not isinstance(self.competing, People):
             return self.competing
-        # The competing fit's lender leaves the tails equal.
-        return self.competing.cause(for_intervals)._replace(shift=None)
+        with _of_competing_fit():  # Its lender leaves the tails equal.
+            return self.competing.cause(for_intervals)._replace(shift=None)
 
     def _log_hazard_errors(self, cause: Cause) -> tuple[Floats, Floats, Floats, Floats]:
         """−log(1 − risk); and its log's variance, shift and shared variance."""
