@@ -38,6 +38,7 @@ nav:
       - validating.md
       - imputation.md
       - export.md
+      - competing.md
       - case-biomarker.md
       - case-risk-model.md
   - Methods:
