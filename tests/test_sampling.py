@@ -296,6 +296,7 @@ def test_the_core_checks_its_own_arguments(change, message):
         _core.sample_risk_sets(**CORE_ARGUMENTS | change)
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no interval timers")
 def test_a_signal_stops_the_core():
     # So many calipers leave the search nothing to prune, which makes this about a minute's work.
     time_, *columns = np.random.default_rng(0).random((13, 100_000))

@@ -1,5 +1,6 @@
 import copy
 import datetime
+import contextlib
 import json
 import os
 import pickle
@@ -178,6 +179,7 @@ def test_a_failed_save_leaves_the_old_file(file, monkeypatch):
     assert list(file.parent.iterdir()) == [file]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes, and links need a privilege")
 def test_saving_keeps_a_link_and_a_private_mode(file):
     file.touch(0o600)
     link = file.with_name("latest.json")
@@ -188,8 +190,16 @@ def test_saving_keeps_a_link_and_a_private_mode(file):
     assert klncc.load(file).converged
 
 
+def test_saving_over_a_read_only_file_leaves_no_draft(file):
+    file.touch()
+    file.chmod(0o444)
+    with contextlib.suppress(PermissionError):  # Windows refuses, and other systems replace it.
+        cohort().fit().save(file)
+    assert list(file.parent.iterdir()) == [file]
+
+
 def test_a_path_may_start_at_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     cohort().fit().save("~/fit.json")
     assert (tmp_path / "fit.json").exists()
     assert klncc.load("~/fit.json").converged

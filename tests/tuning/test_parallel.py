@@ -59,7 +59,11 @@ def test_the_same_call_runs_on_a_dask_cluster():
 
 
 def blas_threads():
-    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    """On a Mac, threadpoolctl sees no BLAS, and klncc's own limit stands in."""
+    limits = {"blas": [], "klncc": []}
+    for pool in threadpool_info():
+        limits.get(pool["user_api"], []).append(pool["num_threads"])
+    return max(limits["blas"] or limits["klncc"])
 
 
 def test_blas_threads_do_not_multiply_with_fold_threads():
