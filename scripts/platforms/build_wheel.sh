@@ -46,14 +46,17 @@ SETUPTOOLS_EXT_SUFFIX=$suffix python -m pip wheel --no-build-isolation --no-deps
   -C install.strip=false "$@" .
 wheel=$build/wheel/$(wheel tags --remove --python-tag "$abi" --abi-tag "$abi" \
   --platform-tag "$tag" "$build"/wheel/*.whl)
-python scripts/check_wheel_contents.py "$wheel"
-case $target in linux-*)
-  # conda-forge's compiler names its own folder as a place to look for libraries. auditwheel then
-  # refuses a module that needs more of the system than the tag promises.
-  auditwheel repair --only-plat --plat "$tag" --wheel-dir "$build/wheel/audited" "$wheel" 2>"$build/audit.log" ||
-    fail "$(cat "$build/audit.log")"
-  ;;
+case $target in
+  linux-*)
+    # conda-forge's compiler names its own folder as a place to look for libraries.
+    wheel unpack --dest "$build/wheel/unpacked" "$wheel" >/dev/null
+    patchelf --remove-rpath "$build"/wheel/unpacked/*/klncc/_core.*.so
+    wheel pack --dest-dir "$build/wheel" "$build"/wheel/unpacked/* >/dev/null
+    auditwheel show "$wheel" | tr '\n' ' ' | grep -q "platform tag: *\"$tag\"" ||
+      fail "The module does not fit the tag $tag. To see why, run: $tools/auditwheel show $wheel"
+    ;;
 esac
+python scripts/check_wheel_contents.py "$wheel"
 mkdir -p dist
 rm -f dist/*-"$abi-$tag".whl
 mv "$wheel" dist

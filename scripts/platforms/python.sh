@@ -9,8 +9,8 @@ shift
 choose_target "$target"
 unset PYTHONPATH
 site=$home/lib/python$version/site-packages
-platforms="--platform manylinux_2_28_${target#linux-} --platform manylinux2014_${target#linux-}"
-extra=
+platforms=$(seq -f "--platform manylinux_2_%g_${target#linux-}" 28 -1 17)
+libraries=pytest
 
 start_wine() {
   wine wineboot --init 2>/dev/null
@@ -36,9 +36,12 @@ case $target in
     export WINEPREFIX="$cache/wine" WINEDEBUG=-all LC_ALL=C.UTF-8 \
       WINEDLLOVERRIDES='mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b'
     once "$cache/wine.stamp" start_wine
+    [ -f "$home/bcryptprimitives.dll" ] || "$tools/python" -m ziglang cc -target "$zig_target" \
+      -shared -O2 -s scripts/platforms/bcryptprimitives.c -ladvapi32 -o "$home/bcryptprimitives.dll"
     rm -f "$home/DLLs/_wmi.pyd" # wine lacks what it calls, and Python can do without it
-    # pip reads a requirement's conditions as on Linux, and so leaves these two out.
-    site=$home/Lib/site-packages platforms="--platform win_amd64" extra="colorama tzdata"
+    site=$home/Lib/site-packages platforms="--platform win_amd64"
+    # pip reads a requirement's conditions as on Linux, and so would leave the last two out.
+    libraries="--group test --group docs colorama tzdata"
     # Under wine, Python cannot start if its streams are ordinary files.
     target_python() {
       status=$(mktemp)
@@ -55,10 +58,17 @@ install_libraries() {
   rm -rf "$site"
   # shellcheck disable=SC2086
   "$tools/python" -m pip install --target "$site" --python-version "$version" $platforms \
-    --only-binary :all: --no-compile --group test --group docs pip $extra "$wheel"
+    --only-binary :all: --no-compile pip $libraries "$wheel"
   rm -rf "$site"/klncc* "$home/wheel.stamp"
+  # Bytecode is the same on every processor, and slow to make under qemu.
+  [ "$target" != linux-aarch64 ] || (
+    choose_target linux-x86_64
+    "$home/bin/python" -m compileall -qq -x /tests/ "$site/numpy" "$site/pandas" "$site/scipy"
+  )
 }
-install_wheel() { target_python -m pip install --no-index --no-deps --force-reinstall "$wheel"; }
+install_wheel() {
+  target_python -m pip install --no-index --no-deps --no-compile --force-reinstall "$wheel"
+}
 once "$home/libraries.stamp" install_libraries >&2
 once "$home/wheel.stamp" install_wheel "$(cksum <"$wheel")" >&2
 target_python "$@"

@@ -11,7 +11,7 @@ failed=
 sed -n '/^```python$/,/^```$/{/^```/!p}' README.md >$printed/readme.py
 for target in linux-x86_64 windows linux-aarch64; do
   $python $target -c 'import klncc; print(klncc._core.__file__, klncc._core.instruction_set)'
-  $python $target -W error $printed/readme.py >$printed/$target.txt &&
+  PYTHONIOENCODING=utf-8 $python $target -W error $printed/readme.py >$printed/$target.txt &&
     diff --strip-trailing-cr $printed/linux-x86_64.txt $printed/$target.txt &&
     echo "The README's example prints the same on $target." || failed="$failed readme-$target"
 done
