@@ -1,6 +1,6 @@
+import contextlib
 import copy
 import datetime
-import contextlib
 import json
 import os
 import pickle

@@ -65,7 +65,8 @@ def _replace(path: Path, content: bytes) -> None:
     draft = path.with_name(f".klncc-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
-            if path.exists():
+            # The only mode on Windows is read-only, with which a draft could not be removed.
+            if os.name != "nt" and path.exists():
                 shutil.copymode(path, draft)
             file.write(content)
             file.flush()
