@@ -9,7 +9,8 @@ namespace {
 constexpr Index kFactorSweeps = 8, kCoefficientsPerFactorSweep = 25;
 // The same for an elimination, which serves all the lanes in single precision.
 constexpr Index kEliminationSweeps = 2, kCoefficientsPerEliminationSweep = 150;
-constexpr int kMostPolishes = 4;  // what is left then is for the next Newton step
+constexpr Index kSweepsIfUnbounded = 3;  // for each lane: enough to show where it is heading
+constexpr int kMostPolishes = 4;         // what is left then is for the next Newton step
 
 // Without a lasso term, and with one ridge, a single factorisation gives every lane its answer.
 bool one_factor_serves(const Subproblem& subproblem) {
@@ -30,9 +31,11 @@ void solve_directly(Square<T> gram, DirectSolver<T>& direct, const Subproblem& s
 template <class T>
 Index descend_and_polish(Square<T> gram, DirectSolver<T>& direct, const Subproblem& subproblem,
                          Lane first_residual, Lanes& x, Runtime& runtime) {
-  auto [left, sweeps] =
-      coordinate_descent(gram, subproblem, kFactorSweeps + gram.size / kCoefficientsPerFactorSweep,
-                         first_residual, x, runtime);
+  const Index most = subproblem.may_be_unbounded
+                         ? kSweepsIfUnbounded
+                         : kFactorSweeps + gram.size / kCoefficientsPerFactorSweep;
+  auto [left, sweeps] = coordinate_descent(gram, subproblem, most, first_residual, x, runtime);
+  if (subproblem.may_be_unbounded) return sweeps;
   for (int round = 0; round < kMostPolishes && left.any(); ++round) {
     solve_directly(gram, direct, subproblem, left, x, runtime);
     left &= coordinate_descent(gram, subproblem, 1, first_residual, x, runtime).left;
@@ -57,7 +60,8 @@ void GramSolver<T>::minimise(Square<T> gram, Subproblem subproblem, Lanes& x) {
   // A matrix in double precision is tiny, or belongs to a batch that needs the plainest method.
   if constexpr (std::is_same_v<T, float>) {
     if (prepare_elimination(gram, subproblem)) {
-      const Subproblem rest = elimination_.reduce(subproblem);
+      Subproblem rest = elimination_.reduce(subproblem);
+      rest.may_be_unbounded = subproblem.may_be_unbounded;
       Lanes remaining = rest.theta;
       descend_and_polish(elimination_.remainder(), remainder_, rest, 0.0, remaining, runtime_);
       subproblem.lanes = elimination_.recover(subproblem, remaining, x);

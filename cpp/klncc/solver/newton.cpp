@@ -234,11 +234,12 @@ class Newton {
     focus_ = -1;
   }
 
+  bool looks_unbounded() const {
+    return may_be_unbounded(batch_, state_.smooth) && progress().kkt > kUnboundedKkt;
+  }
+
   void close_hopeless_lanes() {
-    // Only a linear term can take a penalised objective down without end.
-    const bool suspect = !batch_.unpenalised && state_.smooth.has_linear_terms() &&
-                         schedule_.iteration() >= kLeastBeforeLookingOut &&
-                         progress().kkt > kUnboundedKkt;
+    const bool suspect = looks_unbounded() && schedule_.iteration() >= kLeastBeforeLookingOut;
     const LaneMask endless = suspect ? unbounded_further_on(state_, batch_) : LaneMask();
     for (int lane = 0; lane < batch_.count; ++lane) {
       if (!open_[lane] || !(endless[lane] || unbounded(state_.current, lane, state_.smooth)))
@@ -312,7 +313,8 @@ class Newton {
     const Lane reduction = max(schedule_.subproblem_reduction(),
                                batch_.target * kSubproblemTarget / max(residual_, kLeastDivisor));
     return state_.model.minimise(state_.set, std::move(at), batch_.strength,
-                                 safeguarded_ ? kSafeguardedReduction : reduction, lanes);
+                                 safeguarded_ ? kSafeguardedReduction : reduction, lanes,
+                                 !safeguarded_ && open_.count() > 1 && looks_unbounded());
   }
 
   void propose(const Lanes& x, LaneMask accepted) {

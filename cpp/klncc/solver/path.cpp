@@ -3,6 +3,7 @@
 #include "klncc/solver/line_search.hpp"
 #include "klncc/solver/newton.hpp"
 #include "klncc/solver/predictor.hpp"
+#include "klncc/solver/separation.hpp"
 
 namespace klncc {
 namespace {
@@ -170,8 +171,9 @@ class PathSolver {
   // A Newton step from the guess, with its guessed gradient, finds the columns that enter and leave
   // without a pass over the data.
   void correct_guess(const Batch& batch) {
-    const Lanes x = state_.model.minimise(state_.set, state_.set.linearisation(state_.trial),
-                                          batch.strength, kGuessReduction, batch.lanes());
+    const Lanes x =
+        state_.model.minimise(state_.set, state_.set.linearisation(state_.trial), batch.strength,
+                              kGuessReduction, batch.lanes(), may_be_unbounded(batch, smooth_));
     const Lane step_size = trusted_step_size(state_.trial.theta, x, state_.set, smooth_);
     for (Index i = 0; i < length(x); ++i) {
       Lane& theta = state_.trial.theta[members()[i]];

@@ -117,7 +117,7 @@ Doubles QuadraticModel::typical_curvatures(const WorkingSet& set) const {
 }
 
 Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
-                               const Lane& reduction, LaneMask lanes) {
+                               const Lane& reduction, LaneMask lanes, bool may_be_unbounded) {
   const Indices& members = set.coefficients();
   const double size = length(members);
   Subproblem subproblem{set.penalty(),
@@ -127,7 +127,8 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
                         reduction,
                         lanes,
                         typical_curvatures(set),
-                        smooth_.entries(members) / (size * (size + kCoordinateCycles) + 1)};
+                        smooth_.entries(members) / (size * (size + kCoordinateCycles) + 1),
+                        may_be_unbounded};
   ridge_only_ = !any_nonzero(strength.lasso);
   Lanes x = subproblem.theta;
   if (members.empty() || lanes.none()) return x;

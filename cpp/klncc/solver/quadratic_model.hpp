@@ -24,7 +24,7 @@ class QuadraticModel {
 
   // Returns the minimiser, by place in the working set.
   Lanes minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
-                 const Lane& reduction, LaneMask lanes);
+                 const Lane& reduction, LaneMask lanes, bool may_be_unbounded);
 
   // The smallest share of a column's typical curvature that the earlier columns leave unexplained.
   double independence(const WorkingSet& set);

@@ -12,6 +12,11 @@ bool step_shows_separation(const SolverState& state, const NewtonStep& newton, i
 
 // A linear term that no response could produce makes the objective fall without limit.
 bool unbounded(const Iterate& at, int lane, const SmoothPart& smooth);
+// Whether that can happen under a batch's penalty. Ridge rules it out on the columns that it
+// covers.
+inline bool may_be_unbounded(const Batch& batch, const SmoothPart& smooth) {
+  return !batch.unpenalised && smooth.has_linear_terms() && !any_nonzero(batch.strength.ridge);
+}
 // Steps can stall long before that fall shows. This looks much further out in the same direction.
 LaneMask unbounded_further_on(SolverState& state, const Batch& batch);
 

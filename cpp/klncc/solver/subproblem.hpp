@@ -14,7 +14,8 @@ struct Subproblem {
   Lane reduction;  // stop when the residual has fallen to this share of its first value
   LaneMask lanes;  // the others' results are ignored
   Doubles typical_curvature;
-  double sweeps_per_pass;  // how many sweeps of the Gram matrix cost one pass over the data
+  double sweeps_per_pass;         // how many sweeps of the Gram matrix cost one pass over the data
+  bool may_be_unbounded = false;  // then a slow descent is cut short, and not finished directly
 
   Index size() const { return length(theta); }
   int width() const { return width_for(64 - __builtin_clzll(lanes.to_ullong())); }
