@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -74,20 +75,22 @@ def estimate_baseline(study: Study, coef: Floats, with_slopes: bool) -> Baseline
             means=by_blocks(study, columns, lambda block: steps_for(block).means)
         )
     order = np.lexsort((steps.time, steps.stratum))
-    starts = np.searchsorted(steps.stratum[order], np.arange(1, len(steps.labels)))
+    cuts = np.searchsorted(steps.stratum[order], np.arange(len(steps.labels) + 1)).tolist()
     curves = [
-        None if np.isnan(end) else _accumulate(steps, own, start, end)
-        for own, (start, end) in zip(np.split(order, starts), steps.follow_up.tolist(), strict=True)
+        None if math.isnan(end) else _accumulate(steps, order[cuts[k] : cuts[k + 1]], start, end)
+        for k, (start, end) in enumerate(steps.follow_up.tolist())
     ]
     return Baseline(list(steps.labels), curves, centre, origin)
 
 
 def _accumulate(steps: Steps, own: Codes, start: float, end: float) -> Curve:
     time, hazard = steps.time[own], steps.hazard[own]
-    last = np.flatnonzero(np.diff(time, append=np.inf))
+    last = np.concatenate((time[1:] != time[:-1], np.ones(min(len(time), 1), bool))).nonzero()[0]
 
     def running(values: Floats) -> Floats:
-        return np.insert(np.cumsum(values, axis=-1)[..., last], 0, 0, axis=-1)
+        sums = np.zeros((*values.shape[:-1], len(last) + 1))
+        sums[..., 1:] = values.cumsum(-1).take(last, -1)
+        return sums
 
     slope, step = np.empty((len(steps.means), len(last) + 1)), _AT_ONCE // (len(own) + 1) + 1
     for k in range(0, len(slope), step):

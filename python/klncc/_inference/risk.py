@@ -46,12 +46,16 @@ def warn_before_follow_up(baseline: Baseline, start: Floats) -> None:
 
 def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
     """Rows × times. NaN where a row's stratum has no follow-up."""
-    hazard = np.full((len(linear), len(times)), np.nan)
-    for rows, curve, at in _by_stratum(baseline, stratum, times):
-        followed = (times >= curve.start - slack(curve)) & (times <= curve.end + slack(curve))
-        steps = np.where(followed, curve.hazard[at], np.nan)
-        hazard[rows] = np.exp(linear[rows, None] - baseline.centre) * steps
-    return hazard
+    # The last row is for the rows with no stratum.
+    steps = np.full((len(baseline.curves) + 1, len(times)), np.nan)
+    span = np.zeros((len(steps), 2))
+    for k in np.unique(stratum[stratum >= 0]).tolist():
+        curve = curve_of(baseline, k)
+        margin = slack(curve)
+        steps[k] = curve.hazard[curve.time.searchsorted(times + margin, "right")]
+        span[k] = curve.start - margin, curve.end + margin
+    steps[(times < span[:, :1]) | (times > span[:, 1:])] = np.nan
+    return np.asarray(np.exp(linear[:, None] - baseline.centre) * steps[stratum])
 
 
 class Gradient:
