@@ -16,6 +16,7 @@ def test_global_tests_and_aic(r, name, ties):
     fit = fit_study(r, name, ties)[1].fit()
     r.run("s <- summary(fit); s <- rbind(s$logtest, s$waldtest, s$sctest, s$robscore)")
     r.run("s[2, 1] <- fit$wald.test")  # the summary rounds it
+    r.run("if (nrow(s) == 4) s[c(1, 3), c(1, 3)] <- NaN")  # robust errors invalidate these
     agree("tests: global", fit.tests(), r.array("s"))
     agree("tests: AIC", fit.aic, r.array("AIC(fit)"))
     agree("tests: Wald intervals", fit.conf_int(0.9), r.array("confint(fit, level = 0.9)"))

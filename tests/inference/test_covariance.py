@@ -168,10 +168,41 @@ def test_a_profile_at_the_end_of_a_path_with_deviations():
     close(fit.conf_int(method="profile"), model.fit().conf_int(method="profile"), 1e-6)
 
 
-def test_too_few_clusters_are_reported():
+@pytest.mark.parametrize("kind", [None, "kl", "mahalanobis", "source"])
+@pytest.mark.parametrize("cov_type", ["bias-aware", "exchangeable"])
+@pytest.mark.parametrize("clusters", [1, 4])
+def test_too_few_clusters_give_no_errors(clusters, cov_type, kind):
     data = simulate("cohort")
-    with pytest.warns(klncc.DataWarning, match="there are 1 for 4"):
-        model_of(data, cluster=np.zeros(len(data.X))).fit().summary()
+    model = model_of(data, cluster=np.arange(len(data.X)) % clusters)
+    fit = model.fit(**lenders(kind), cov_type=cov_type) if kind else model.fit()
+    with pytest.warns(klncc.DataWarning, match=f"there are {clusters} for"):
+        table, _ = fit.tidy(), fit.summary()
+    assert table["estimate"].notna().all()
+    assert table[["std.error", "p.value", "conf.low", "conf.high"]].isna().all(axis=None)
+
+
+@pytest.mark.filterwarnings("ignore:Robust errors need")
+def test_too_few_clusters_neither_weigh_nor_judge_a_lender():
+    data = klncc.datasets.load_wilms().assign(one=1, two=lambda d: d.seqno % 2)
+    lender = klncc.External({"stage": 0.3})
+
+    def model(cluster):
+        formula = "Surv(edrel, rel) ~ stage + histol"
+        return klncc.CoxModel.from_formula(formula, data, cluster=cluster)
+
+    with pytest.raises(klncc.DataError, match="too few clusters"):
+        model("one").fit(external=lender, eta="adaptive")
+    assert "too few events or clusters" in model("one").check_external(lender).summary()
+    fit = model("two").fit(external=lender, eta="adaptive", cov_type="exchangeable")
+    assert fit.se.isna().all()
+
+
+def test_a_coefficient_that_one_cluster_determines_has_no_error():
+    data = klncc.datasets.load_infert().assign(site=lambda d: d.stratum % 4)
+    data = data.assign(here=data.induced * (data.site == 0), there=data.induced * (data.site > 0))
+    formula = "case ~ here + there + strata(stratum) + cluster(site)"
+    fit = klncc.ConditionalLogit.from_formula(formula, data).fit()
+    assert fit.se.isna().tolist() == [True, False]
 
 
 WILMS = klncc.datasets.load_wilms()
@@ -188,6 +219,7 @@ def test_a_robust_summary_prints_only_the_tests_that_stay_valid():
     model = klncc.CoxModel(WILMS[["age"]], WILMS.edrel, WILMS.rel, weights=WILMS.stage / 3)
     tests = [line.split(" test")[0] for line in model.fit().summary().split("\n") if " df" in line]
     assert tests == ["Wald", "Robust score"]
+    assert list(model.fit().tests().dropna().index) == ["wald", "robust score"]
 
 
 def test_clusters_that_cut_across_sets_are_refused():

@@ -110,6 +110,8 @@ class Adaptive(ExternalTerm):
             np.ix_(own.known, own.known),
             np.ix_(*[reduced.known] * 2),
         )
+        if not np.isfinite(cov[known]).all():  # too few clusters for the columns that it lacks
+            return np.full((len(self.target.columns.names),) * 2, np.nan)
         cov[lent] += found.cov - reduced.cov[lent]
         # When the lender lacks columns the difference can overshoot, in some direction, below zero.
         values, vectors = eigh(cov[known], own.cov[known])
@@ -188,7 +190,7 @@ class Adaptive(ExternalTerm):
         known, terms = reduced.known, np.array(study.coding.column_terms)[reduced.known]
         cov, lent_cov = reduced.cov[np.ix_(known, known)], self._covariance(lent.coef, known)
         sd = np.sqrt(cov.diagonal())
-        if np.linalg.eigvalsh(cov / np.outer(sd, sd))[0] < 1e-13:
+        if not np.isfinite(cov).all() or np.linalg.eigvalsh(cov / np.outer(sd, sd))[0] < 1e-13:
             raise DataError(
                 "The target's own covariance is singular, as it is with too few clusters, so the "
                 "adaptive estimate cannot weigh it. Check cluster=, or pass eta=."

@@ -8,7 +8,7 @@ import numpy as np
 
 from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Floats
-from klncc._inference.covariance import embed, invert, score_covariance
+from klncc._inference.covariance import embed, has_enough_units, invert, score_covariance
 from klncc._inference.residuals import score_residuals
 from klncc._solver.problem import Problem
 
@@ -35,6 +35,7 @@ def exchangeable_covariance(
             else score_residuals(study, at, columns)
         )
         meat = study.design.variance_of_total(on_score @ scores + sum(by_row))
+        meat *= 1 if has_enough_units(study.design, study.width) else np.nan
     else:
         meat = on_score @ score_covariance(study, at, columns) @ on_score.T
     meat += sum(noise.variance for noise in noises)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from klncc._data.column import Codes, Floats
+from klncc._design.design import Design
 from klncc._design.study import Study
 from klncc._inference.residuals import by_blocks, score_residuals, sparse_score_covariance
 from klncc._solver.problem import Solution
 from klncc.errors import warn
+
+_VANISHED = 1e-14  # a robust variance this small beside the model's is rounding error
 
 
 def invert(matrix: Floats) -> Floats:
@@ -31,19 +34,35 @@ def embed(values: Floats, places: Codes, size: int) -> Floats:
     return full
 
 
-def score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
-    """The variance of the score of `columns`."""
-    if not study.design.robust:
-        return study.information(coef, columns)
-    if (count := np.count_nonzero(np.bincount(study.design.units))) <= len(columns):
+def has_enough_units(design: Design, coefficients: int) -> bool:
+    """The units' scores sum to zero at the estimate, so they span one dimension fewer."""
+    count = np.count_nonzero(np.bincount(design.units))
+    if count <= coefficients:
         warn(
             "Robust errors need many more independent units than coefficients, but there are "
-            f"{count} for {len(columns)}. The errors are too small: check cluster=."
+            f"{count} for {coefficients}. The errors are NaN: check cluster=."
         )
+    return bool(count > coefficients)
+
+
+def score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
+    """The variance of the score of `columns`, or NaN if there are too few units to tell it."""
+    if not study.design.robust:
+        return study.information(coef, columns)
+    if not has_enough_units(study.design, len(columns)):
+        return np.full((len(columns), len(columns)), np.nan)
     if study.is_sparse:
         return sparse_score_covariance(study, coef, columns)
     scores = by_blocks(study, columns, lambda block: score_residuals(study, coef, block))
     return study.design.variance_of_total(scores)
+
+
+def _sandwich(study: Study, coef: Floats, columns: Codes, inverse: Floats) -> Floats:
+    """NaN for a coefficient that one cluster alone determines, since its score is then zero."""
+    cov = inverse @ score_covariance(study, coef, columns) @ inverse
+    lone = cov.diagonal() < _VANISHED * study.design.row_weights.mean() * inverse.diagonal()
+    cov[lone] = cov[:, lone] = np.nan
+    return cov
 
 
 def ordinary_covariance(study: Study, solution: Solution) -> Floats:
@@ -52,7 +71,7 @@ def ordinary_covariance(study: Study, solution: Solution) -> Floats:
     columns, coef = known.nonzero()[0], np.where(known, solution.coef, 0)
     inverse = invert(study.information(coef, columns))
     if study.design.robust:
-        inverse = inverse @ score_covariance(study, coef, columns) @ inverse
+        inverse = _sandwich(study, coef, columns, inverse)
     cov = embed(inverse, columns, study.width)
     for j in solution.diverging:
         cov[j, :] = cov[:, j] = np.nan

@@ -53,11 +53,7 @@ def global_tests(
     }
     if study.design.robust:
         statistics["robust score"] = quadratic_form(score, score_covariance(study, zero, columns))
-        # The units' scores sum to zero at the estimate, so they span one dimension fewer.
-        if np.count_nonzero(np.bincount(study.design.units)) <= len(columns):
-            statistics["wald"] = statistics["robust score"] = np.nan
-    if study.design.two_phase:
-        statistics["likelihood ratio"] = statistics["score"] = np.nan
+        statistics["likelihood ratio"] = statistics["score"] = np.nan  # they assume independence
     return {name: (value, len(columns)) for name, value in statistics.items()}
 
 

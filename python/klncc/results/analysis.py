@@ -307,8 +307,7 @@ class Analysis(Estimate):
             notes.append(_POSTERIOR if self.discord else _EXCHANGEABLE)
         elif not np.isnan(self.coef).all():
             for name, (statistic, df) in self.tests().items():
-                valid = name in ("wald", "robust score") or not target.study.design.robust
-                if valid and not np.isnan(p := chdtrc(df, max(statistic, 0))):
+                if not np.isnan(p := chdtrc(df, max(statistic, 0))):
                     notes.append(
                         f"{name.capitalize()} test {statistic:.4g} on {df} df, p = {p:.3g}"
                     )

@@ -39,9 +39,8 @@ class Diagnostics(Coefficients):
         -------
         pandas.DataFrame
             ``statistic``, ``df`` and ``p_value`` of the likelihood-ratio, Wald and score tests.
-            Robust errors add the robust score test; only that and Wald's are then valid, and they
-            are NaN if there are too few clusters. Firth's likelihood ratio is the penalised one.
-            With a parent cohort there is no likelihood, so the other two are NaN.
+            Robust errors add the robust score test. Only that and Wald's are then valid, so the
+            other two are NaN. Firth's likelihood ratio is the penalised one.
 
         Examples
         --------

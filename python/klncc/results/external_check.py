@@ -108,6 +108,10 @@ class ExternalCheck(Reported):
             notes.append(f"The sign is opposite for {listing(flipped)}. Check the coding.")
         if len(scaled := table.index[((ratio.abs() > 4) | (ratio.abs() < 1 / 4))]):
             notes.append(f"The size differs over fourfold for {listing(scaled)}. Check the units.")
+        if not notes and (
+            np.isnan(self.slope_se) or (np.isnan(self.p_value) and lower <= 1 <= upper)
+        ):
+            notes.append("The data have too few events or clusters to test for conflict.")
         if not notes:
             conflict = self.p_value < 0.05 or not lower <= 1 <= upper
             notes.append(
