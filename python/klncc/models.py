@@ -273,7 +273,8 @@ class ConditionalLogit(Model):
         and the share of the cohort's cases that were given a set.
     risk_stratum, caliper
         For absolute risk from a matched sample: the stratum of exact matching, and whether a
-        caliper was used. `sample_ncc` records all five.
+        caliper was used. `sample_ncc` records all five. If ``case_fraction`` is a number that you
+        type in, ``caliper`` must be given too.
 
     Examples
     --------

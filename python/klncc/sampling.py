@@ -18,6 +18,7 @@ from klncc._data import settings
 from klncc._data.cohort import Cohort, open_table
 from klncc._data.column import Array, listing
 from klncc._data.frame import Frame
+from klncc._data.matching_mark import marked
 from klncc._data.sampled import ADDED, RISK_STRATUM, stratum_label
 from klncc._types import TableLike
 from klncc.errors import DataError, warn
@@ -80,7 +81,8 @@ def sample_ncc(
           included.
         - ``cohort_row``: the row's position in the cohort, from 0.
         - ``case_fraction``, ``caliper``: the fraction of the cases that were sampled, and whether a
-          caliper was used.
+          caliper was used. After matching, the fraction's decimals past the ninth record that
+          the sample was matched, so do not round it.
         - ``risk_stratum``: the matching stratum, if ``match`` was given.
 
     Examples
@@ -108,7 +110,8 @@ def sample_ncc(
 
     sets, first = np.repeat(np.arange(cases), sizes), np.cumsum(sizes) - sizes
     case = (np.arange(len(rows)) == first[sets]).astype(np.int64)
-    design = (np.full(len(rows), value) for value in (cases / events, bool(calipers)))
+    fraction = marked(cases / events, strata=bool(rule.match), caliper=bool(calipers))
+    design = (np.full(len(rows), value) for value in (fraction, bool(calipers)))
     cohort_rows = rows if frame.rows.kept is None else frame.rows.kept[rows]
     values = (sets, case, rule.time[rows[first]][sets], at_risk[sets], cohort_rows, *design)
     added: dict[str, Array | int] = dict(zip(ADDED, values, strict=True))

@@ -1,3 +1,4 @@
+import io
 import warnings
 from dataclasses import replace
 
@@ -140,8 +141,46 @@ def test_at_risk_needs_the_case_fraction_however_the_table_was_made():
 )
 def test_a_sample_that_has_lost_its_matching_gives_no_risk(design):
     sample = drawn(**design).drop(columns=["risk_stratum", "caliper"], errors="ignore")
+    sample["case_fraction"] = 1.0  # as other programs' samples, it has no mark
     with pytest.raises(klncc.DataError, match="not drawn from one population"):
         matched(sample, "histol").fit().predict_risk(WILMS, 1000)
+
+
+def from_arrays(sample, *names, **options):
+    columns = {name: sample[name].to_numpy() for name in ("set_time", "at_risk", *names)}
+    return klncc.ConditionalLogit(sample[["age"]], sample.case, sample.set, **columns, **options)
+
+
+@pytest.mark.parametrize("fraction", [1, 0.015])
+@pytest.mark.parametrize(
+    ("design", "kept", "message"),
+    [
+        ({"match": "arm"}, ["caliper"], "drawn with match="),
+        ({"caliper": {"age": 120}}, [], "within a caliper"),
+        ({"match": "arm", "caliper": {"age": 120}}, ["risk_stratum"], "within a caliper"),
+    ],
+    ids=str,
+)
+def test_matching_that_at_risk_does_not_show_is_never_lost(design, kept, message, fraction):
+    sample = drawn(WILMS.assign(arm=WILMS.seqno % 2), case_fraction=fraction, **design)
+    sample = sample[["case", "set", "age", "set_time", "at_risk", "case_fraction", *kept]]
+    # R and Excel write 15 digits.
+    sample = pd.read_csv(io.StringIO(sample.to_csv(index=False, float_format="%.15g")))
+    for model in (matched(sample, "age"), from_arrays(sample, "case_fraction", *kept)):
+        with pytest.raises(klncc.DataError, match=message):
+            model.fit().baseline_hazard()
+    with pytest.raises(klncc.DataError, match="also pass caliper=False"):
+        from_arrays(sample, case_fraction=fraction).fit().baseline_hazard()
+
+
+@pytest.mark.parametrize("match", [(), "study"])
+def test_the_mark_of_matching_changes_no_risk(match):
+    sample, kept = drawn(match=match, case_fraction=0.3), ["risk_stratum"] * bool(match)
+    fraction = sample.case.sum() / WILMS.rel.sum()
+    assert sample.case_fraction.to_numpy() == pytest.approx(fraction, abs=1e-9)
+    recorded = from_arrays(sample, "case_fraction", *kept)
+    typed = from_arrays(sample, *kept, case_fraction=fraction, caliper=False)
+    close(*(model.fit().baseline_hazard()["hazard"] for model in (recorded, typed)), 1e-8)
 
 
 @pytest.mark.parametrize("match", ["study", ["instit", "study"], ["centre", "study"]], ids=str)
@@ -159,7 +198,7 @@ def test_new_rows_find_their_stratum_from_the_matching_columns(match, tmp_path):
 @pytest.mark.parametrize("unit", [1, 365])
 def test_lost_strata_of_equal_size_are_found_from_the_matching_column(unit):
     cohort = WILMS.assign(arm=np.arange(len(WILMS)) % 2, edrel=np.ceil(WILMS.edrel / unit))
-    sample = drawn(cohort, match="arm").drop(columns="risk_stratum")
+    sample = drawn(cohort, match="arm").drop(columns="risk_stratum").assign(case_fraction=1.0)
     sample["set"] = np.random.default_rng(0).permutation(len(sample))[sample["set"]]
     with pytest.raises(klncc.DataError, match="not drawn from one population"):
         matched(sample, "histol").fit().predict_risk(WILMS, 1000)

@@ -18,6 +18,7 @@ from klncc._data.formula.terms import build_matrix, code_terms, column_names
 from klncc._data.formula.variable import Variable, learn
 from klncc._data.frame import Frame, require_frame
 from klncc._data.inputs import Inputs, read_extra
+from klncc._data.matching_mark import noting_silence
 from klncc._data.matrix import (
     as_mask,
     is_finite,
@@ -67,6 +68,7 @@ def read_arrays(
             raise DataError(f"{what} is required. Give one value for each row.")
     if rows.labels is None:
         refuse_reordered([(what, v) for _, what, v in given if hasattr(v, "index")])
+    extras = noting_silence(extras)
     read = {k: {k: read_extra(v, k, rows)} for k, v in extras.items() if v is not None}
     inputs = Inputs(rows, matched, columns_by_role, read)
 
@@ -108,7 +110,8 @@ def read_formula(
         extras = sampled.found_arguments(frame, parsed.roles["group"], extras) | extras
     if extras.get("at_risk") is not None:
         recorded = sampled.recorded_columns(frame, extras["at_risk"])
-        extras = {role: recorded[role] for role in _FOUND if role in recorded} | extras
+        found = {role: recorded[role] for role in _FOUND if role in recorded}
+        extras = noting_silence(found | extras)
     if cluster is not None and parsed.roles["cluster"]:
         raise DataError("cluster is given both in the formula and as an argument. Keep one.")
     person = extras.pop("id", None)
@@ -154,8 +157,8 @@ def read_formula(
             fields["extras"][sampled.EXIT_TIME] = exit_time.copy()
     known = fields.get("extras", {})
     if {"set_time", "at_risk"} <= known.keys() and sampled.RISK_STRATUM not in known:
-        found = sampled.looks_matched(frame, fields["group"], known["set_time"], known["at_risk"])
-        known[sampled.LOOKS_MATCHED] = np.full(frame.rows.n_kept, found)
+        mixed = sampled.looks_matched(frame, fields["group"], known["set_time"], known["at_risk"])
+        known[sampled.LOOKS_MATCHED] = np.full(frame.rows.n_kept, mixed)
     response = () if matched else (*variables["time"], *variables["event"])
     follow_up = tuple(name for variable in response for name in variable.expression.names)
     return Table(x=x, coding=coding, lacking=lacking, frame=frame, follow_up=follow_up, **fields)

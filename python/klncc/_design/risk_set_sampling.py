@@ -10,6 +10,7 @@ import numpy as np
 
 from klncc._data import LostCases
 from klncc._data.column import Array, Codes, Floats
+from klncc._data.matching_mark import IN_CALIPER, IN_STRATA, UNSTATED, has_mark, unmarked
 from klncc._data.sampled import EXIT_TIME, FEW_SETS, LOOKS_MATCHED, RISK_STRATUM, in_strata
 from klncc._design.design import Design, Steps, sum_by
 from klncc._storage import stored
@@ -20,6 +21,10 @@ _CASES_OF_GRACE = 10
 # In one population the number at risk drifts. A set this many standard deviations outside both
 # its neighbours in time is a jump, and a few jumps can be batches of entries.
 _JUMP, _MOST_JUMPS = 5, 0.25
+_SAY_HOW_MATCHED = (
+    "With a number for case_fraction=, also pass caliper=False if no caliper was used and, if the "
+    "sets were matched exactly, the matching stratum as risk_stratum=."
+)
 
 
 @stored("risk-set sampling")
@@ -63,7 +68,8 @@ class RiskSetSampling:
         weight, total = design.row_weights[first], np.bincount(group, risk)
         cases = np.bincount(group, design.event)
         kept, lost = self._cases_by_stratum(stratum, weight, cases)
-        scaled_up = (1 + lost / np.where(kept > 0, kept, 1))[stratum] / of_set["case_fraction"]
+        fraction = unmarked(of_set["case_fraction"])
+        scaled_up = (1 + lost / np.where(kept > 0, kept, 1))[stratum] / fraction
         jump = scaled_up * np.bincount(group) / (at_risk * total)
         events, means = weight * cases, sum_by(group, x * risk) / total
 
@@ -105,7 +111,7 @@ class RiskSetSampling:
         return np.bincount(stratum, weight * cases, count), missing
 
     def _refuse_mixed_populations(self, strata: Sequence[tuple[Floats, Floats]]) -> None:
-        """Catch a sample that has lost its column `risk_stratum` or `caliper`."""
+        """Catch a matched sample that has no mark, as another program's has not."""
         sets = sum(len(time) for time, _ in strata)
         jumpy = sum(_jumps(*each) for each in strata) > max(FEW_SETS, _MOST_JUMPS * sets)
         # Samplers number the sets stratum by stratum.
@@ -128,9 +134,18 @@ class RiskSetSampling:
             raise DataError(
                 "For absolute risk, at_risk= also needs case_fraction=: the share of the cohort's "
                 "cases that were given a set. Keep the sample's column of that name, or pass "
-                "case_fraction=1 if every case has a set."
+                f"case_fraction=1 if every case has a set. {_SAY_HOW_MATCHED}"
             )
-        if not np.any(self.columns.get("caliper", 0)):
+        if UNSTATED in self.columns:
+            raise DataError(f"Absolute risk depends on how sets were matched. {_SAY_HOW_MATCHED}")
+        fraction = self.columns["case_fraction"]
+        if RISK_STRATUM not in self.columns and has_mark(fraction, IN_STRATA).any():
+            raise DataError(
+                "This sample was drawn with match=, so its sets were not drawn from one "
+                "population. Keep its column risk_stratum, or pass the matching columns as "
+                "risk_stratum=."
+            )
+        if not (np.any(self.columns.get("caliper", 0)) or has_mark(fraction, IN_CALIPER).any()):
             return
         if self.follow_up is None:
             raise DataError(
