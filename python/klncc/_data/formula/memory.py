@@ -13,6 +13,8 @@ from klncc.errors import DataError
 
 State: TypeAlias = tuple[tuple[float, ...], ...]
 
+_NO_LINE = np.empty(0)
+
 
 class Memory:
     """Learns one tuple of numbers for each transform in an expression, or replays `state`.
@@ -26,7 +28,7 @@ class Memory:
         self.replaying = state is not None
         self.learned: list[tuple[float, ...]] = []
         # The last basis's coefficients for a straight line in its variable, up to a constant.
-        self.line: Floats | None = None
+        self.line: Floats = _NO_LINE
 
     def evaluating_among(self) -> Memory:
         """For the condition in ``among=``, which is never replayed and so leaves no state."""

@@ -15,6 +15,7 @@ from klncc._data.formula.syntax import (
     Constant,
     Expression,
     Node,
+    arguments_of,
     column_expression,
     expression_of,
     function_of,
@@ -44,6 +45,7 @@ class Formula:
     variables: tuple[Expression, ...]  # of the right side
     powers: tuple[str, ...]
     text: str
+    right: Node
 
     @property
     def has_dot(self) -> bool:
@@ -96,15 +98,14 @@ def _parse(formula: str, matched: bool) -> Formula:
         right.variables,
         tuple(right.powers),
         formula,
+        sides[1],
     )
 
 
 @lru_cache(maxsize=64)
 def _covariate_terms(formula: Formula, dot: tuple[str, ...]) -> tuple[Product, ...]:
     tokens = tokenise(formula.text)
-    sides = _sides(tokens)
-    assert sides is not None
-    right = Expansion(sides[1], tokens, [*map(column_expression, dot)] or [_DOT])
+    right = Expansion(formula.right, tokens, [*map(column_expression, dot)] or [_DOT])
     terms = tuple(t for t in right.terms if _DOT not in t and not all(map(_role, t)))
     _refuse_outcome(formula.roles, [*chain(*terms), *formula.roles["offset"]])
     return terms
@@ -156,17 +157,16 @@ def _refuse_interaction(term: Product, special: Expression, role: str) -> None:
 
 
 def _arguments(special: Expression, role: str) -> list[Expression]:
-    tokens = tokenise(special.text)
-    call = parse(tokens)
-    assert isinstance(call, Call)
-    if call.options:
-        raise DataError(
-            f"{special.text}: {call.options[0][0]}= is not supported. Give {call.function}() only "
-            "variables, without names."
-        )
-    if not call.arguments or (role != "group" and len(call.arguments) > 1):
+    match special.tree:
+        case Call(function, _, ((option, _), *_)):
+            raise DataError(
+                f"{special.text}: {option}= is not supported. Give {function}() only variables, "
+                "without names."
+            )
+    arguments = arguments_of(special)
+    if not arguments or (role != "group" and len(arguments) > 1):
         raise DataError(f"{special.text} has the wrong number of variables.")
-    return [expression_of(argument, tokens) for argument in call.arguments]
+    return arguments
 
 
 def _refuse_outcome(roles: Mapping[str, Product], predictors: Sequence[Expression]) -> None:

@@ -116,14 +116,19 @@ def text_of(node: Node, tokens: Sequence[Token]) -> str:
 
 def first_argument(expression: Expression) -> Expression:
     """What a call is applied to. An expression that has no such thing stands for itself."""
-    if not (isinstance(tree := expression.tree, Call) and function_of(tree) and tree.arguments):
-        return expression
+    arguments = arguments_of(expression) if function_of(expression.tree) else []
+    return arguments[0] if arguments else expression
+
+
+def arguments_of(expression: Expression) -> list[Expression]:
+    """A call's unnamed arguments. It is parsed again, for spans that refer to its own text."""
     tokens = tokenise(expression.text)
     call = parse(tokens)
     while isinstance(call, Call) and call.function == "(":
         call = call.arguments[0]
-    assert isinstance(call, Call)
-    return expression_of(call.arguments[0], tokens)
+    return (
+        [expression_of(node, tokens) for node in call.arguments] if isinstance(call, Call) else []
+    )
 
 
 def function_of(tree: Node) -> str | None:

@@ -61,7 +61,6 @@ class Variable:
         _evaluate(
             self.expression, require_frame(dict.fromkeys(self.expression.names, math.nan)), memory
         )
-        assert memory.line is not None
         return memory.line
 
     def encode(self, frame: Frame) -> Column:
