@@ -130,6 +130,29 @@ def test_a_saved_file_holds_no_identifiers(tmp_path):
     cox(few_rare, "site").fit(lam=0.01).save(tmp_path / "fit.json")
 
 
+@pytest.mark.parametrize("form", ["table", "standardised", "sparse", "formula"])
+def test_a_saved_file_holds_no_dummies_of_an_identifier(form, tmp_path):
+    rows = LATER[:120].reset_index(drop=True)
+    people = pd.get_dummies(pd.Series([f"Family_{k // 2}" for k in range(120)]), drop_first=True)
+    markers = pd.DataFrame(np.random.default_rng(0).random((120, 60)) < 1 / 60).add_prefix("rs")
+
+    def save(dummies):
+        X = dummies.loc[:, dummies.any()].astype(float).assign(age=rows.age)
+        if form == "formula":
+            table = pd.concat([dummies, rows[["age", "edrel", "rel"]]], axis=1)
+            model = klncc.CoxModel.from_formula("Surv(edrel, rel) ~ .", table)
+        else:
+            X = (X - X.mean()) / X.std() if form == "standardised" else X
+            X = X.astype(pd.SparseDtype(float, 0)) if form == "sparse" else X
+            model = klncc.CoxModel(X, rows.edrel, rows.rel)
+        model.fit(lam=0.1).save(tmp_path / "fit.json")
+
+    with pytest.raises(klncc.DataError, match=r"'Family_1.* would identify them"):
+        save(people)
+    assert not list(tmp_path.iterdir())
+    save(markers.loc[:, markers.any()])  # rare variants are as rare, but name nobody
+
+
 def test_a_result_holds_none_of_the_tables_attrs():
     table = LATER.copy()
     table.attrs["names"] = "Patient"

@@ -10,7 +10,7 @@ import numpy as np
 
 from klncc import _core
 from klncc._data import Table, settings
-from klncc._data.column import Codes, Floats, Mask
+from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._design.design import (
     CORE_TIES,
     Design,
@@ -65,12 +65,36 @@ class CohortDesign(Design):
     def balanced_on(self) -> tuple[Mask, Codes]:
         return self.event, self.group
 
+    def outcome(self) -> dict[str, Array]:
+        return {**super().outcome(), "time": self.time}
+
+    def entry_times(self) -> Floats:
+        return super().entry_times() if self.entry is None else self.entry
+
+    def may_continue(self, starts: Floats) -> Mask:
+        return ~self.event & np.isin(self.time, starts)
+
+    def fewest_people(self, level: Codes, rows: Array) -> Array:
+        if self.entry is None:
+            return super().fewest_people(level, rows)
+        times, when = np.unique(np.r_[self.entry[rows], self.time[rows]], return_inverse=True)
+        keys, key = np.unique(np.tile(level, 2) * len(times) + when, return_inverse=True)
+        arrivals = np.bincount(key, np.repeat([1, -1], len(level)))
+        return np.bincount(keys // len(times), np.maximum(arrivals, 0))
+
     def expected_at_events(self, core: _core.Study, coef: Floats, x: Floats) -> Floats:
         # Efron's rule gives tied events several denominators, whose means are averaged.
         rows, share, _, means = core.risk_sets(core.linear(coef[None], 1)[0], x)
         return weighted_means(self._event_times[rows], means, share)[:, self._event_times]
 
-    def share_among_at_risk(self, core: _core.Study, coef: Floats, values: Floats) -> Floats:
+    def transposed_scores(
+        self, core: _core.Study, coef: Floats, values: Floats, threads: int
+    ) -> Floats:
+        at_events = values * (self.event * self.row_weights)
+        shared = self._share_among_at_risk(core, coef, at_events)
+        return np.asarray(at_events - shared - core.times_curvature(coef, values, None))
+
+    def _share_among_at_risk(self, core: _core.Study, coef: Floats, values: Floats) -> Floats:
         """Share each event's value among its risk set: the transpose of `expected_at_events`."""
         rows, share, _, _ = core.risk_sets(np.zeros(len(self.time)), values[:0])
         times = self._event_times[rows]

@@ -106,6 +106,28 @@ class Design(ABC):
     @abstractmethod
     def baseline_steps(self, core: _core.Study, linear: Floats, x: Floats) -> Steps: ...
 
+    @abstractmethod
+    def transposed_scores(
+        self, core: _core.Study, coef: Floats, values: Floats, threads: int
+    ) -> Floats:
+        """L'v, where the score residuals are LX. `values` are constant within each unit."""
+
+    def outcome(self) -> dict[str, Array]:
+        """Each row's outcome. Designs use the same name only for what can be compared."""
+        return {self.kind: self.event}
+
+    def entry_times(self) -> Floats:
+        """The times at which rows start, if a row may continue another."""
+        return np.empty(0)
+
+    def may_continue(self, starts: Floats) -> Mask:
+        """The rows whose person may go on in a row that starts at one of these times."""
+        return np.zeros(len(self.event), dtype=bool)
+
+    def fewest_people(self, level: Codes, rows: Array) -> Array:
+        """The fewest people or sets that each level can have. `level` is given at `rows`."""
+        return count_distinct(level, self.smallest_units()[rows])
+
     def risk_strata(self) -> Labelled:
         """Each row's stratum of the baseline hazard."""
         return Labelled(self.group, self.labels)
@@ -207,6 +229,12 @@ def varies_within(codes: Codes, values: Array) -> Mask:
     of_group = np.zeros(codes.max() + 1, dtype=values.dtype)
     of_group[codes] = values
     return np.asarray(of_group[codes] != values)
+
+
+def count_distinct(level: Codes, units: Codes) -> Array:
+    """How many different units each level has."""
+    count = int(units.max(initial=0)) + 1
+    return np.bincount(np.unique(level * count + units) // count)
 
 
 def weighted_means(codes: Codes, values: Floats, weights: Floats) -> Floats:

@@ -2,55 +2,77 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterator
 
-from klncc._data.column import Array, Codes, listing
-from klncc._design.cohort import CohortDesign
-from klncc._design.design import Design
-from klncc._design.study import Observed
+import numpy as np
+from scipy.sparse import csc_array
+
+from klncc._data.column import Array, Codes, Mask, listing
+from klncc._design.design import Design, count_distinct
+from klncc._design.study import Observed, Study
 
 SMALL = 5  # sets or people; the usual threshold for a cell of a published table
+# Most rows have one dummy of an identifier. Of rare markers, at most 1/e of rows have exactly one.
+_ALONE = 0.9
 
 
 def identifiers(model: Observed) -> str | None:
-    """The objection to a factor in which most levels, and several, have only a few units."""
-    frame, design = model._provenance.frame, model._study.design
-    for variable in model._study.coding.variables:
-        if frame is None or len(variable.levels) <= SMALL:
-            continue
-        level = variable.encode(frame).values
-        sizes = _people(level, design)
-        if design.cluster is not None:  # a cluster may be one person, or a whole hospital
-            sizes[_distinct(level, design.cluster) == 1] = 1
-        rare = np.flatnonzero((sizes > 0) & (sizes < SMALL))
-        if len(rare) > max(SMALL, np.count_nonzero(sizes) / 2):
-            example = listing([variable.levels[rare[0]]])
-            return (
-                f"Most levels of {variable.label!r}, such as {example}, "
-                f"belong to fewer than {SMALL} people or sets, so a saved file would identify "
-                "them. Leave the term out or merge its levels. To keep the fit for yourself, "
-                "pickle it."
-            )
+    """The objection to a factor, or its dummies, if most levels have only a few units."""
+    for what, example in _identifying(model):
+        return (
+            f"Most {what}, such as {listing([example])}, belong to fewer than {SMALL} people or "
+            "sets, so a saved file would identify them. Leave them out or merge them. To keep the "
+            "fit for yourself, pickle it."
+        )
     return None
 
 
 def any_rare(level: Codes, size: int, design: Design) -> bool:
     """Whether any of the levels below `size` may belong to only a few people, sets or clusters."""
-    counts = [_people(level, design)]
-    counts += [] if design.cluster is None else [_distinct(level, design.cluster)]
+    counts = [design.fewest_people(level, np.arange(len(level)))]
+    counts += [] if design.cluster is None else [count_distinct(level, design.cluster)]
     return any(len(each) < size or (each[:size] < SMALL).any() for each in counts)
 
 
-def _people(level: Codes, design: Design) -> Array:
-    """The fewest people or sets that each level can have: a row may continue an earlier one."""
-    if not isinstance(design, CohortDesign) or design.entry is None:
-        return _distinct(level, design.smallest_units())
-    times, when = np.unique(np.r_[design.entry, design.time], return_inverse=True)
-    keys, key = np.unique(np.tile(level, 2) * len(times) + when, return_inverse=True)
-    arrivals = np.bincount(key, np.repeat([1, -1], len(level)))
-    return np.bincount(keys // len(times), np.maximum(arrivals, 0))
+def _identifying(model: Observed) -> Iterator[tuple[str, object]]:
+    frame, study = model._provenance.frame, model._study
+    for variable in study.coding.variables:
+        if frame is not None and len(variable.levels) > SMALL:
+            level = variable.encode(frame).values
+            rare = _is_rare(level, np.arange(study.rows), study.design)
+            if rare.sum() > max(SMALL, len(np.unique(level)) / 2):
+                yield f"levels of {variable.label!r}", variable.levels[rare.argmax()]
+    if study.width > SMALL and not model._provenance.unnamed:
+        column, rows = _dummies(study)
+        rare = _is_rare(column, rows, study.design)
+        per_row = np.bincount(rows[rare[column]])
+        alone = np.count_nonzero(per_row == 1)
+        if rare.sum() > SMALL and alone > max(study.rows / 2, _ALONE * np.count_nonzero(per_row)):
+            yield "dummy columns", study.coding.columns[rare.argmax()]
 
 
-def _distinct(level: Codes, units: Codes) -> Array:
-    count = int(units.max()) + 1
-    return np.bincount(np.unique(level * count + units) // count)
+def _is_rare(level: Codes, rows: Array, design: Design) -> Mask:
+    sizes = design.fewest_people(level, rows)
+    if design.cluster is not None:  # a cluster may be one person, or a whole hospital
+        sizes[count_distinct(level, design.cluster[rows]) == 1] = 1
+    return np.asarray((sizes > 0) & (sizes < SMALL))
+
+
+def _dummies(study: Study) -> tuple[Codes, Codes]:
+    """The column and the row of each 1 in the caller's own columns that could be such dummies."""
+    plain = {v.label for v in study.coding.variables if v.kind in ("number", "logical")}
+    own = np.flatnonzero(
+        [study.coding.terms is None or t in plain for t in study.coding.column_terms]
+    )
+    found = []
+    for block in [own] if study.is_sparse else study.blocks(own):
+        if study.is_sparse:
+            ones = csc_array(study.matrix()[:, block])
+        else:  # They may have been standardised.
+            values = study.values(block).T
+            ones = csc_array(values > values.min(axis=0))
+        few = np.flatnonzero(np.diff(ones.indptr) * SMALL <= study.rows)
+        rows, column = ones[:, few].nonzero()
+        found.append([block[few][column], rows])
+    column, rows = np.hstack(found).astype(np.int64)
+    return column, rows

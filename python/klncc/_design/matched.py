@@ -105,6 +105,12 @@ class MatchedDesign(Design):
         expected = self.event + core.residuals(coef[None], 1)[0] / self.row_weights
         return weighted_means(self.group, x, expected)[:, self.group]
 
+    def transposed_scores(
+        self, core: _core.Study, coef: Floats, values: Floats, threads: int
+    ) -> Floats:
+        # The values are constant in each set, and a set's score is x · (observed − expected).
+        return np.asarray(-core.residuals(coef[None], threads) * values)
+
     def baseline_steps(self, core: _core.Study, linear: Floats, x: Floats) -> Steps:
         return self.sampling.baseline_steps(self, linear, x)
 

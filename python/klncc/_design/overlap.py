@@ -19,7 +19,6 @@ from klncc._data.column import Array, Codes, Column, Floats
 from klncc._data.labels import level_text
 from klncc._data.names import fold
 from klncc._data.sampled import recorded_columns
-from klncc._design.cohort import CohortDesign
 from klncc._design.design import Design
 from klncc._design.study import Observed
 from klncc._storage import stored
@@ -158,11 +157,8 @@ def _hash(column: Column) -> Array:
 
 
 def _outcomes(pair: Sequence[Observed]) -> Iterator[list[Column]]:
-    first, second = (study._study.design for study in pair)
-    if type(first) is type(second):
-        yield [Column(first.event), Column(second.event)]
-    if isinstance(first, CohortDesign) and isinstance(second, CohortDesign):
-        yield [Column(first.time), Column(second.time)]
+    first, second = (study._study.design.outcome() for study in pair)
+    return ([Column(first[name]), Column(second[name])] for name in first if name in second)
 
 
 def _people(pair: Sequence[Observed]) -> list[Floats]:
@@ -171,12 +167,8 @@ def _people(pair: Sequence[Observed]) -> list[Floats]:
     One person's (start, stop] rows would otherwise repeat one coincidence many times over.
     """
     designs = [study._study.design for study in pair]
-    starts = [d.entry for d in designs if isinstance(d, CohortDesign) and d.entry is not None]
-    counts = [_frequencies(design) for design in designs]
-    for k, design in enumerate(designs):
-        if starts and isinstance(design, CohortDesign):
-            counts[k] = counts[k] * (design.event | ~np.isin(design.time, np.concatenate(starts)))
-    return counts
+    starts = np.concatenate([design.entry_times() for design in designs])
+    return [_frequencies(design) * ~design.may_continue(starts) for design in designs]
 
 
 def _frequencies(design: Design) -> Floats:

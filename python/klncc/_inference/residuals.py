@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from klncc._data.column import Codes, Floats
-from klncc._design.cohort import CohortDesign
 from klncc._design.design import sum_by
 from klncc._design.study import Study
 
@@ -59,16 +58,9 @@ def sparse_score_covariance(study: Study, coef: Floats, columns: Codes) -> Float
     """
     design, core = study.design, study.core
 
-    def transposed(values: Floats) -> Floats:
-        if not isinstance(design, CohortDesign):
-            # The values are constant in each set, and a set's score is x · (observed − expected).
-            return -core.residuals(coef[None], study.threads) * values
-        at_events = values * (design.event * design.row_weights)
-        shared = design.share_among_at_risk(core, coef, at_events)
-        return at_events - shared - core.times_curvature(coef, values, None)
-
     def rows_of(block: Codes) -> Floats:
         totals = sum_by(design.units, score_residuals(study, coef, block))
-        return core.correlate(transposed(totals[:, design.units]), study.threads)[:, columns]
+        by_row = design.transposed_scores(core, coef, totals[:, design.units], study.threads)
+        return core.correlate(by_row, study.threads)[:, columns]
 
     return by_blocks(study, columns, rows_of)
