@@ -7,6 +7,7 @@
 Every likelihood is -l = A(lp) - (weights * event) . lp, where A is a list of log-sum-exp terms.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -294,12 +295,17 @@ def linearisation(target, known, names, otherwise):
     return R, R @ [own.get(name, 0) for name in names] - reduced
 
 
-def as_source(target, source, names, absent):
+def as_source(target, source, names, absent, penalised=False):
     """The source's data, and its columns."""
     X = source.columns(names)
     lacking = [j for j, name in enumerate(names) if target.has(name) and not source.has(name)]
     if absent == "adjust" and lacking:
         known = [name for name in names if source.has(name) and target.has(name)]
+        if penalised:  # the offset is how far the target's own coefficients move without the rest
+            with suppress(ArithmeticError):
+                own = dict(zip(target.X, target.estimate(), strict=True))
+                moved = replace(target, X=target.X[known]).estimate() - [own[k] for k in known]
+                return replace(source, offset=source.shift + source.columns(known) @ moved), X
         R, c = linearisation(target, known, names, target.shift)
         X[:, lacking] = source.columns(known) @ R[:, lacking]
         source = replace(source, offset=source.shift - source.columns(known) @ c)
@@ -399,7 +405,7 @@ def objective(
     gamma2, sigma = column_scales(datasets, u, names, standardize)
     coded = [
         (target, target.columns(names)),
-        *(as_source(target, s, names, absent) for s in sources),
+        *(as_source(target, s, names, absent, lam > 0) for s in sources),
     ]
     parts = [(weight, *pair) for weight, pair in zip(c, coded, strict=True)]
     linear = sum(weight * X.T @ data.observed for weight, data, X in parts)

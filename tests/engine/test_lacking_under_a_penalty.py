@@ -37,3 +37,23 @@ def test_an_unpenalised_column_that_the_lender_lacks_is_adjusted(lender, columns
     fit = model.fit(**lenders(study)[lender], **UNPENALISED)
     assert fit.coef["x1"] == pytest.approx(model.fit(**UNPENALISED).coef["x1"], abs=0.06)
     assert """It lacks 'x1': absent="adjust\"""" in " ".join(fit.summary().split())
+
+
+@pytest.mark.parametrize("factor", [0, 1])
+def test_a_useless_marker_does_not_stand_in_for_a_sources_penalised_columns(factor):
+    rng = np.random.default_rng(0)
+
+    def study(sets, columns):
+        known, other, noise = rng.normal(size=(3, 3 * sets))
+        X = pd.DataFrame({"known": known, "other": other, "marker": 0.6 * known + 0.8 * noise})
+        utility = (0.5 * known + 0.5 * other + rng.gumbel(size=3 * sets)).reshape(sets, 3)
+        case = (utility == utility.max(axis=1, keepdims=True)).ravel()
+        return klncc.ConditionalLogit(X[columns], case, np.arange(3 * sets) // 3)
+
+    source, target = study(10_000, ["known", "other"]), study(1000, ["known", "other", "marker"])
+    options = {"sources": [source], "tau": 0.5, "penalty_factor": {"marker": factor}}
+    path = target.fit_path(lam=[0.01, 0], **options)
+    assert abs(path[0].coef["marker"]) < 0.15  # its standard error is 0.05
+    assert path[0].coef["known"] > 0.3
+    for fit in (path[0], path[1]):
+        np.testing.assert_allclose(fit.coef, target.fit(lam=fit.lam, **options).coef, atol=1e-5)

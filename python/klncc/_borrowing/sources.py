@@ -56,8 +56,8 @@ class SourceTerms(Way):
     def adjusted(self) -> Mask:
         return np.asarray(np.all([each.adjusted for each in self.lacking], axis=0))
 
-    def problem_key(self, setting: Setting) -> float | None:
-        return setting.tau
+    def problem_key(self, setting: Setting) -> tuple[float | None, bool]:
+        return setting.tau, self._is_penalised(setting)
 
     def add_to(self, problem: Problem, setting: Setting) -> Problem:
         studies, penalty = [self.target.aligned, *self.sources], self.target.penalty
@@ -66,7 +66,8 @@ class SourceTerms(Way):
         informed = np.zeros((len(studies), len(scale)), dtype=bool)
         for row, (study, positions), weight in zip(informed, studies, weights, strict=True):
             row[positions] = study.varies & (weight > 0)
-        lent = [self._block(k, weight) for k, weight in enumerate(weights[1:]) if weight > 0]
+        read = self._shifted if self._is_penalised(setting) else self._adjusted
+        lent = [self._block(k, read[k], w) for k, w in enumerate(weights[1:]) if w > 0]
         shared = replace(
             problem,
             blocks=[problem.blocks[0]._replace(weight=weights[0]), *lent],
@@ -106,7 +107,7 @@ class SourceTerms(Way):
         variance, by_row = np.zeros((len(coef), len(coef))), []
         for k, weight in enumerate(self._weights(setting)[0][1:] if setting.tau != 1 else ()):
             block, study, positions = (
-                self._block(k, weight),
+                self._block(k, self._adjusted[k], weight),
                 self._adjusted[k].study,
                 self.sources[k].positions,
             )
@@ -140,8 +141,12 @@ class SourceTerms(Way):
             return [share / total for share in shares], [size / total for size in sizes]
         return [share / size for share, size in zip(shares, sizes, strict=True)], shares
 
-    def _block(self, k: int, weight: float) -> Block:
-        block, (study, positions) = Block.of(self._adjusted[k], weight), self.sources[k]
+    def _is_penalised(self, setting: Setting) -> bool:
+        """Only a source with adjusted columns is read otherwise under a penalty."""
+        return setting.lam > 0 and any(each.adjusted.any() for each in self.lacking)
+
+    def _block(self, k: int, source: Aligned, weight: float) -> Block:
+        block, (study, positions) = Block.of(source, weight), self.sources[k]
         if self.deviation is None:
             return block
         deviations = (k + 1) * len(self.target.columns.names) + positions
@@ -160,6 +165,24 @@ class SourceTerms(Way):
     @cached_property
     def _adjusted(self) -> list[Aligned]:
         return [*map(self._as_reduced_model, self.sources, self._linearised)]
+
+    @cached_property
+    def _shifted(self) -> list[Aligned]:
+        return [*map(self._with_own_shift, self.sources, self._linearised)]
+
+    def _with_own_shift(self, source: Aligned, linearised: Linearisation | None) -> Aligned:
+        """The source with β_m held at the target's own estimate, so that X_o B is an offset.
+
+        As a column, X_o B would let a useless marker stand in for the penalised columns that
+        predict it, and so escape their penalty.
+        """
+        if linearised is None or linearised.fits is None:
+            return self._as_reduced_model(source, linearised)
+        target, own = self.target, np.nan_to_num(linearised.fits[0].coef)
+        shift = linearised.slopes @ own[linearised.lacking.adjusted] - linearised.shift
+        shift = target.spread_out(shift[:, None], len(target.columns.names))[source.positions, 0]
+        study = source.study.on_columns(source.study.matrix(), source.study.times(shift))
+        return Aligned(study, source.positions)
 
     def _as_reduced_model(self, source: Aligned, linearised: Linearisation | None) -> Aligned:
         """The source with X_o B in the adjusted columns, and the offset −X_o c."""

@@ -82,7 +82,7 @@ def _by_problem(
     plan: Plan, settings: Sequence[Setting], wanted: Sequence[int]
 ) -> Iterator[tuple[Problem, list[int]]]:
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    for _, (first, *rest) in groupby(wanted, lambda i: settings[i][:2]):
+    for _, (first, *rest) in groupby(wanted, lambda i: (settings[i][:2], settings[i].lam > 0)):
         groups[plan.problem_key(settings[first])] += first, *rest
     for indices in groups.values():
         yield plan.problem(settings[indices[0]]), indices
