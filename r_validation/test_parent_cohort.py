@@ -170,3 +170,19 @@ def test_id_makes_errors_robust_if_people_have_several_events(r):
 def test_verify_says_that_r_has_no_such_fit(r):
     with pytest.raises(klncc.DataError, match="parent cohort"):
         klncc.r.verify(case_cohort(sample=SUBCOHORT).model(TERMS).fit())
+
+
+def test_cumulative_incidence_on_flchain(r):
+    """The values are a slow prototype's, for a man of 75 with other deaths from the whole cohort."""
+    cohort, rule = flchain(r), {"time": "futime", "event": "event"}
+    sample = klncc.sample_ncc(cohort, **rule, controls=1, seed=1)
+    design = klncc.NestedCaseControl(cohort.drop(columns="marker"), sample, **rule)
+    terms, man = "age + male + marker", {"age": [75], "male": [1], "marker": [1.5]}
+    other, whole = (
+        klncc.CoxModel.from_formula(formula, cohort, ties="breslow").fit()
+        for formula in ("Surv(futime, other) ~ age + male", f"Surv(futime, event) ~ {terms}")
+    )
+    model = design.model(terms, "log(creatinine)", method="weighted", ties="breslow")
+    fits = whole, simplified(model), model.fit()
+    risks = [fit.predict_risk(man, 3650, competing=other).iloc[0, 0] for fit in fits]
+    assert_allclose(risks, [0.222402, 0.183940, 0.206644], rtol=0, atol=1e-6)

@@ -104,6 +104,9 @@ def looks_matched(frame: Frame, sets: Codes, time: Floats, at_risk: Floats) -> b
     """Whether some column is the same throughout each set, and explains how at_risk moves."""
     first = np.unique(sets, return_index=True)[1]
     time, at_risk = time[first], at_risk[first]
+    order = np.lexsort((at_risk, time))
+    if (np.diff(at_risk[order]) <= 0).all():  # It only falls, so no column need be read.
+        return False
     return len(first) > FEW_SETS and any(
         np.array_equal(values[first][sets], values) and _explains(values[first], time, at_risk)
         for _, (values, *_) in readable(frame, frame.names)
