@@ -173,7 +173,7 @@ def test_verify_says_that_r_has_no_such_fit(r):
 
 
 def test_cumulative_incidence_on_flchain(r):
-    """The values are a slow prototype's, for a man of 75 with other deaths from the whole cohort."""
+    """The values are a slow reference's. Other deaths come from the whole cohort."""
     cohort, rule = flchain(r), {"time": "futime", "event": "event"}
     sample = klncc.sample_ncc(cohort, **rule, controls=1, seed=1)
     design = klncc.NestedCaseControl(cohort.drop(columns="marker"), sample, **rule)

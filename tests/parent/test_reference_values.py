@@ -1,4 +1,4 @@
-"""Values for the Wilms cohort from multipleNCC, survey, survival and a slow prototype."""
+"""Values for the Wilms cohort from multipleNCC, survey, survival and a slow reference."""
 
 import numpy as np
 import pytest
