@@ -25,8 +25,8 @@
 #'   \item{`firth`}{`TRUE` for Firth's penalised likelihood, which is finite under separation.}
 #'   \item{`tol`}{The solver's tolerance, `1e-6` by default.}
 #'   \item{`sampling`}{For absolute risk from sets that [kl_sample_ncc()] did not draw: a list that
-#'     names the columns `set.time` and `at.risk`, and may give `case.fraction`, `risk.stratum`
-#'     and `caliper`.}
+#'     names the columns `set.time` and `at.risk`, with `case.fraction`, `caliper` (`FALSE` for
+#'     none) and, after exact matching, `risk.stratum`.}
 #'   \item{`surrogates`}{For a design: a one-sided formula of cheap terms that predict a marker.}
 #' }
 #'

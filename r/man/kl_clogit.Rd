@@ -101,8 +101,8 @@ which hold only if the lender's population has your coefficients.}
 \item{\code{firth}}{\code{TRUE} for Firth's penalised likelihood, which is finite under separation.}
 \item{\code{tol}}{The solver's tolerance, \code{1e-6} by default.}
 \item{\code{sampling}}{For absolute risk from sets that \code{\link[=kl_sample_ncc]{kl_sample_ncc()}} did not draw: a list that
-names the columns \code{set.time} and \code{at.risk}, and may give \code{case.fraction}, \code{risk.stratum}
-and \code{caliper}.}
+names the columns \code{set.time} and \code{at.risk}, with \code{case.fraction}, \code{caliper} (\code{FALSE} for
+none) and, after exact matching, \code{risk.stratum}.}
 \item{\code{surrogates}}{For a design: a one-sided formula of cheap terms that predict a marker.}
 }
 }

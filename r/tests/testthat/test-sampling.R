@@ -20,6 +20,6 @@ test_that("whole risk sets give the cohort's absolute risk", {
   expected <- summary(survfit(coxph(Surv(time, status) ~ x, cohort), data.frame(x = 1)), times = 1)$surv
   expect_close(kl_risk(fit, data.frame(x = 1), 1)$risk, 1 - expected)
   renamed <- with(sample, data.frame(x, case, set, when = set_time, among = at_risk))
-  fit <- kl_clogit(case ~ x + strata(set), renamed, sampling = list(set.time = "when", at.risk = "among", case.fraction = 1))
+  fit <- kl_clogit(case ~ x + strata(set), renamed, sampling = list(set.time = "when", at.risk = "among", case.fraction = 1, caliper = FALSE))
   expect_close(kl_risk(fit, data.frame(x = 1), 1)$risk, 1 - expected)
 })
