@@ -13,7 +13,7 @@ import pandas as pd
 import klncc
 from benchmarks.simulations import montecarlo as mc
 
-REPLICATES = 500
+REPLICATES = 400
 PEOPLE, SUBCOHORT, HORIZON, LATE = 4000, 400, 0.8, 0.3
 FOLLOW_UP: dict[str, Any] = {"time": "time", "event": "event", "id": "id"}
 PERSON = pd.DataFrame({"z1": [1.0], "z2": [1], "x": [1.0], "u": [0.0]})
