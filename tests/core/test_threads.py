@@ -137,8 +137,9 @@ def repeat(call):
         call()
 
 class Slow:
-    def __del__(self, sleep=time.sleep):
-        sleep(0.4)
+    def __del__(self, lock=threading.Lock()):
+        lock.acquire()
+        lock.acquire(timeout=0.4)  # On Windows, time.sleep fails this late in the exit.
 
 sys.modules["slow"] = Slow()
 for call in calls:
