@@ -13,6 +13,10 @@
 #'   `"probability"` is each row's chance of being the one case of its set.
 #' @param reference Only `"zero"`.
 #' @param times The times by which to give the risk.
+#' @param start A time at which the people are known to be event-free, such as their present age:
+#'   one for all, one for each, or a column's name.
+#' @param competing What can come first and rule the event out: a klncc fit of that event, or a data
+#'   frame of its rates, with the columns `start`, `stop` and `rate`.
 #' @param conf.int,conf.level Whether to add pointwise limits, and their level.
 #' @param ... Unused.
 #' @return `predict()` returns a named vector. `kl_risk()` returns a data frame with a row for each
@@ -39,11 +43,14 @@ predict.klncc <- function(object, newdata = NULL, type = c("lp", "risk", "probab
 
 #' @rdname predict.klncc
 #' @export
-kl_risk <- function(fit, newdata, times, conf.int = FALSE, conf.level = 0.95) {
+kl_risk <- function(fit, newdata, times, start = NULL, competing = NULL, conf.int = FALSE, conf.level = 0.95) {
   fit <- require_fit(fit)
+  competing <- as_competing(competing)
+  data <- new_rows(c(list(fit), if (inherits(competing, "klncc")) list(competing)), newdata)
+  if (length(start) > 1) start <- as.array(as.double(start))
   ask("risk",
-    fit = fit$handle, data = new_rows(list(fit), newdata), times = as.array(as.double(times)),
-    level = if (conf.int) conf.level, options = keywords(list())
+    fit = fit$handle, data = data, times = as.array(as.double(times)),
+    level = if (conf.int) conf.level, options = keywords(list(start = start, competing = handle_of(competing)))
   )
 }
 

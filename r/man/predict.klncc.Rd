@@ -14,7 +14,15 @@
   ...
 )
 
-kl_risk(fit, newdata, times, conf.int = FALSE, conf.level = 0.95)
+kl_risk(
+  fit,
+  newdata,
+  times,
+  start = NULL,
+  competing = NULL,
+  conf.int = FALSE,
+  conf.level = 0.95
+)
 
 kl_basehaz(fit)
 }
@@ -31,6 +39,12 @@ kl_basehaz(fit)
 \item{...}{Unused.}
 
 \item{times}{The times by which to give the risk.}
+
+\item{start}{A time at which the people are known to be event-free, such as their present age:
+one for all, one for each, or a column's name.}
+
+\item{competing}{What can come first and rule the event out: a klncc fit of that event, or a data
+frame of its rates, with the columns \code{start}, \code{stop} and \code{rate}.}
 
 \item{conf.int, conf.level}{Whether to add pointwise limits, and their level.}
 }

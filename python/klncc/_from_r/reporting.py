@@ -1,4 +1,4 @@
-"""Tests of terms, contrasts, curves, tables and pooling, under R's names."""
+"""Tests of terms, contrasts, curves, tables, pooling and validation, under R's names."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from klncc import validation
 from klncc._data.column import listing
 from klncc._from_r.matrices import is_matrix
 from klncc._from_r.results import Plain
+from klncc._from_r.spelling import Spelling
 from klncc._from_r.values import Held, held_in, joint_spelling, report, sent, unwrapped
 from klncc.errors import DataError
 from klncc.results import nested, pooling
@@ -75,4 +77,16 @@ def pool(fits: list[Held]) -> Held:
     return replace(fits[0], value=pooling.pool(unwrapped(fits)), spelling=joint_spelling(fits))
 
 
-CALLS: tuple[Callable[..., Any], ...] = (anova, contrast, curve, table, pool)
+def validate(options: dict[str, Any]) -> Plain:
+    found = validation.validate(**unwrapped(options))
+    return {
+        "table": report(found.table, "model"),
+        "differences": report(found.differences, "model"),
+        "calibration": report(found.calibration),
+        "roc": report(found.roc),
+        "net.benefit": report(found.net_benefit),
+        "text": Spelling().text(str(found.summary())),
+    }
+
+
+CALLS: tuple[Callable[..., Any], ...] = (anova, contrast, curve, table, pool, validate)

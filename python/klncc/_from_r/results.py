@@ -12,7 +12,7 @@ import pandas as pd
 from klncc._data.column import listing
 from klncc._from_r.matrices import is_matrix
 from klncc._from_r.spelling import Spelling
-from klncc._from_r.values import Held, report, sent
+from klncc._from_r.values import Held, report, sent, unwrapped
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
@@ -109,6 +109,7 @@ def baseline(fit: Held) -> Plain:
 
 def risk(fit: Held, data: pd.DataFrame, times: Any, level: float | None, options: Any) -> Plain:
     """A row for each person and time, with the time varying fastest."""
+    options = unwrapped(options)
     tables = {"risk": fit.value.predict_risk(data, times, **options)}
     if level is not None:
         sides = fit.value.risk_interval(data, times, level, **options)

@@ -22,6 +22,8 @@ _WORDS = {
     "penalty_groups": "penalty.groups",
     "false_selections": "false.selections",
     "case_fraction=": "case.fraction=",
+    "competing_event=": "competing.event=",
+    "klncc.NestedCaseControl": "kl_ncc",
     "n_jobs": "n.jobs",
     "per_sd": "per.sd",
     "fit_cv": "kl_cv",
