@@ -28,10 +28,13 @@ echo "The wheel and no extra, on $("$python" --version), with $(xargs <oldest.tx
 
 # Later releases of these two warn about the oldest matplotlib and scikit-learn.
 "$python" -m pip install --constraint oldest.txt --group test 'pyparsing<3.3' 'pytest<9'
-# That page needs scikit-survival, and so newer libraries. In a search over a Pipeline,
-# scikit-learn 1.7 and older, which are all that Python 3.10 has, pass no metadata on to `score`.
+# Three pages need scikit-survival or tableone, and so newer libraries.
+# In a search over a Pipeline, scikit-learn 1.7 and older, which are all that Python 3.10 has, pass
+# no metadata on to `score`.
 # The two files that are ignored take long, and press only the core, which no library changes.
 "$python" -m pytest --quiet --deselect 'tests/test_docs.py::test_page[docs/sklearn.md]' \
+  --deselect 'tests/test_docs.py::test_page[docs/export.md]' \
+  --deselect 'tests/test_docs.py::test_page[docs/case-biomarker.md]' \
   --deselect tests/interop/test_sklearn.py::test_a_search_over_a_pipeline \
   --deselect tests/interop/test_sklearn.py::test_strata_and_weights_are_routed \
   --ignore tests/engine/test_optimality.py --ignore tests/engine/test_segments_and_elimination.py

@@ -85,7 +85,7 @@ def true_values() -> mc.Floats:
 
 def sampled(d: pd.DataFrame, design: Design, rng: np.random.Generator, **rule: Any) -> Any:
     """Only those in the sample have the marker, or a risk that uses it."""
-    known = d.drop(columns=["full", "marker", *d.filter(regex=r"g\d")])
+    known = d.drop(columns=["full", "marker", *d.filter(regex=r"g\d|own")])
     if design.subcohort:
         known["chosen"] = rng.permutation(len(d)) < design.subcohort
         sample = d[known["chosen"] | d["event"]]

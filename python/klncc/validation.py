@@ -101,7 +101,13 @@ def validate(
     people = group.people[known]
     population = Population(outcomes.take(people))
     if group.sample is not None:
-        cheap = next((r for r in map(predictor.for_cohort, given.values()) if r is not None), None)
+        # Raking to risks that were fitted to the sample would correct its luck a second time.
+        fixed = [
+            model
+            for model, refit in zip(given.values(), refitted, strict=True)
+            if not (refit and _rows_of(model) < group.cohort.people)
+        ]
+        cheap = next((r for r in map(predictor.for_cohort, fixed) if r is not None), None)
         population = SampledPopulation(
             outcomes, group.sample.inclusion, group.sample.sampled, people, cheap
         )
@@ -134,6 +140,10 @@ def validate(
     return Validation(
         horizon, competing_event is not None, _tables(judged, refitted), heading, notes
     )
+
+
+def _rows_of(fitted: Any) -> int:
+    return int(fitted.call.plan.target.study.rows)
 
 
 def _read_group(

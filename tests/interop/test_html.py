@@ -15,6 +15,9 @@ RESULTS = {
     "ExternalCheck": lambda: MODEL.check_external(FLIPPED),
     "Stability": lambda: MODEL.select_stable(pairs=3),
     "MultiTaskFit": lambda: klncc.MultiTask({NAME: MODEL}).fit(lam=0.01),
+    "Validation": lambda: klncc.validate(
+        {NAME: "risk"}, klncc.datasets.load_wilms().assign(risk=0.1), 900, time="edrel", event="rel"
+    ),
 }
 
 

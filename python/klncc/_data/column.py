@@ -207,7 +207,7 @@ def _from_columnar(native: Any, what: str) -> Column:
     if not isinstance(series, nw.Series):
         raise DataError(f"{what} must be one column, not a {type(native).__name__}.")
     dtype = series.dtype
-    if dtype.is_float():
+    if dtype.is_float() or str(getattr(native, "type", "")) == "halffloat":  # new to narwhals
         return _from_numpy(series.to_numpy(), what)
     if dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128):
         values = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
