@@ -57,7 +57,7 @@ def run(replicates: int) -> Iterator[str]:
     yield mc.table(["bias in standard deviations, coverage", *MEASURES], rows)
     draws = mc.repeat(_own_people, replicates // 4)
     rows = [[name, *(mc.mean(column) for column in found.T)] for name, found in draws.items()]
-    header = ["AUC as fitted", "in folds", "in new people", "share covering that"]
+    header = ["AUC as fitted", "in folds", "in new people", "share of limits covering that"]
     header += ["observed/expected as fitted", "in folds", "in new people"]
     yield mc.table(["fits to a 1:2 sample", *header], rows)
 
