@@ -18,6 +18,14 @@ from klncc._design.study import Observed
 _MOSTLY = 0.9  # the share of people whose values must be theirs alone, for values to name them
 
 
+def is_same_table(fitted: Observed, judged: Observed) -> bool:
+    """The usual case, which is far quicker to see than any other overlap."""
+    if fitted._study.rows != judged._study.rows:
+        return False
+    ours, theirs = np.split(hashed_variables(fitted, judged), 2, axis=1)
+    return len(ours) > 1 and np.array_equal(ours, theirs)
+
+
 def link(fitted: Observed, judged: Observed, keys: Sequence[pd.Series[Any]]) -> Codes | None:
     """The judged person of each fitted row, or −1. None if they cannot be told.
 

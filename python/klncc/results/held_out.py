@@ -13,7 +13,7 @@ from klncc._design.overlap import Seen
 from klncc._fitting.folds import Units
 from klncc._fitting.solve import solve
 from klncc._validation.group import Group
-from klncc._validation.linking import link
+from klncc._validation.linking import is_same_table, link
 from klncc._validation.outcomes import Outcomes
 from klncc.errors import DataError, DataWarning
 from klncc.results.analysis import Analysis
@@ -94,6 +94,8 @@ class Predictor:
                 f"A lender of {listing([name])} has seen these people, and cannot be refitted "
                 "without them. Validate on other people."
             )
+        if is_same_table(target, judged):
+            return np.arange(len(self.group.people))
         if not Seen([target]).includes(judged):
             return None
         if (person := link(target, judged, self.group.keys())) is None:
