@@ -10,6 +10,10 @@ if(MSVC)
   message(FATAL_ERROR "klncc needs the vector types of GCC or Clang, which MSVC lacks. "
                       "Build it with `pip install .`, which brings its own compiler.")
 endif()
+if(APPLE AND KLNCC_ZIG_TARGET)
+  # Zig's linker crashes on -bundle, and Python loads a shared library just as well.
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+endif()
 
 option(KLNCC_PYTHON "Build the Python module as well as the library" ON)
 option(KLNCC_TESTS "Build core_tests, which needs LAPACK and no Python" OFF)

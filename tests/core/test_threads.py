@@ -70,7 +70,7 @@ def test_without_a_visible_blas_the_cores_are_used_and_can_be_limited(variable, 
 
 
 def test_other_threads_run_during_a_fit():
-    model = matched(1, cases=1000, controls=1000, columns=6)
+    model = matched(4, cases=1500, controls=1500, columns=30)
     done, ticks = threading.Event(), []
     worker = threading.Thread(target=lambda: (model.fit(), done.set()))
     worker.start()
