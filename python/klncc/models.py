@@ -6,35 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, get_args
 
-import numpy as np
 import pandas as pd
 
-from klncc._borrowing import METHODS
-from klncc._borrowing.adaptive import Adaptive
-from klncc._borrowing.external import ExternalTerm
-from klncc._borrowing.lacking import settle_rule
-from klncc._borrowing.sources import SourceTerms
-from klncc._borrowing.way import Target
 from klncc._data import Provenance, Table, read_arrays, read_formula, settings
 from klncc._data.frame import Frame
 from klncc._data.markers import read_markers
-from klncc._design.alignment import Aligned, align
 from klncc._design.cohort import CohortDesign
 from klncc._design.design import Criterion, Design, Ties
 from klncc._design.matched import MatchedDesign
 from klncc._design.study import Observed, Study
 from klncc._fitting.compare import compare
-from klncc._fitting.grid import Grid, is_penalised, read_grid, read_lambdas
+from klncc._fitting.grid import Grid
 from klncc._fitting.options import Options
 from klncc._fitting.parallel import Runner
 from klncc._fitting.scan import Test, scan
 from klncc._fitting.scoring import read_criterion
-from klncc._fitting.target_plan import TargetPlan
+from klncc._planning import plan_target
 from klncc._storage import stored
 from klncc._types import ColumnLike, MatrixLike, TableLike
 from klncc.base_model import BaseModel, Folds, read_resampling
-from klncc.errors import DataError, warn
-from klncc.lenders import External, Sources
+from klncc.errors import DataError
+from klncc.lenders import External
 from klncc.results.comparison import Comparison
 from klncc.results.context import TargetContext
 from klncc.results.external_check import ExternalCheck, check_external
@@ -188,40 +180,7 @@ class Model(Observed, BaseModel[Fit]):
         return check_external(context.plan.target, context.plan.externals[0].model)
 
     def _prepare(self, options: Options, single: bool) -> tuple[TargetContext, Grid]:
-        sources = self._read_sources(options.sources)
-        (own, *others), tables, columns = align([self, *(sources.models if sources else ())])
-        target = Target(*own, columns, options.read_penalty(columns), options.read_tol())
-        lambdas = read_lambdas(options, single)
-        penalised = is_penalised(lambdas)
-        models = _read_externals(options.external)
-        ways = [METHODS[model.method] for model in models.values()]
-        if adaptive := options.asks_for_adaptive(single, [way.method for way in ways]):
-            ways = [Adaptive]
-        externals = (
-            _external_terms(models, ways, target, tables[0], others, penalised) if ways else []
-        )
-        lent = []
-        if sources is not None:
-            if sources.deviation is not None and not penalised:
-                warn("Without lam the sources' deviations are free, so nothing is borrowed.")
-            rule = settle_rule(sources.absent, self._study, penalised)
-            lent = [SourceTerms(target, tuple(others), sources.weighting, rule, sources.deviation)]
-        grid = read_grid(options, lambdas, single, externals, *lent)
-        firth = settings.flag(options.firth, "firth")
-        if firth and (externals or lent or penalised):
-            raise DataError("firth=True is for the ordinary fit, with no borrowing and no lam.")
-        plan = TargetPlan(target, (*lent, *externals), firth)
-        seen = tuple(model._seen() for model in models.values())
-        context = TargetContext(plan, tables, seen, options.read_cov_type())
-        if adaptive:
-            context.refuse_own_rows("The adaptive estimate")
-        return context, grid
-
-    def _read_sources(self, given: Any) -> Sources | None:
-        sources = given if given is None or isinstance(given, Sources) else Sources(given)
-        if sources is not None and any(model is self for model in sources.models):
-            raise DataError("The target is among its own sources, which would count it twice.")
-        return sources
+        return plan_target(self, options, single)
 
     def _hold(self: M, table: Table, design: Design) -> M:
         study = Study.checked(table.x, design, table.coding)
@@ -469,42 +428,6 @@ class CoxModel(Model):
         _refuse_unknown(columns)
         table = read_formula(formula, data, missing=missing, matched=False, **columns)
         return cls.__new__(cls)._hold(table, CohortDesign.of(table, ties))
-
-
-def _read_externals(external: Any) -> dict[Any, External]:
-    if external is None:
-        return {}
-    models = dict(external) if isinstance(external, Mapping) else {None: external}
-    if not models or not all(isinstance(model, External | Fit) for model in models.values()):
-        raise DataError(
-            "external must be a klncc.External, a Fit, or a dict of those by name. For "
-            "coefficients, pass klncc.External(coef={...})."
-        )
-    return {name: m.as_external() if isinstance(m, Fit) else m for name, m in models.items()}
-
-
-def _external_terms(
-    models: Mapping[Any, External],
-    ways: Sequence[type[ExternalTerm]],
-    target: Target,
-    table: Provenance,
-    sources: Sequence[Aligned],
-    penalised: bool,
-) -> list[ExternalTerm]:
-    informed = target.study.varies.copy()
-    for study, positions in sources:
-        informed |= np.isin(target.positions, positions[study.varies])
-    return [
-        ways[k](
-            target,
-            model._bind(name, table),
-            settle_rule(model.absent, target.study, penalised),
-            k,
-            tuple(j for j, way in enumerate(ways) if way is ways[k]),
-            informed,
-        )
-        for k, (name, model) in enumerate(models.items())
-    ]
 
 
 def _refuse_unknown(columns: Mapping[str, Any], *others: str) -> None:
