@@ -14,10 +14,9 @@ from klncc._inference.residuals import centred
 from klncc._solver.problem import Solution
 
 
-def leverage(study: Study, solution: Solution) -> Floats:
+def leverage(study: Study, design: CohortDesign, solution: Solution) -> Floats:
     """w exp(lp) Σ (x − x̄)' H⁻¹ (x − x̄) dΛ over the time at risk, which adds up to the columns."""
-    assert isinstance(study.design, CohortDesign)
-    design, coef = replace(study.design, ties="breslow"), np.nan_to_num(solution.coef)
+    design, coef = replace(design, ties="breslow"), np.nan_to_num(solution.coef)
     study = Study(study.matrix(), design, study.coding)
     columns = np.setdiff1d(np.flatnonzero(~np.isnan(solution.coef)), solution.diverging).astype(int)
     linear = study.core.linear(coef[None], study.threads)[0]

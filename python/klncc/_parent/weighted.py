@@ -145,7 +145,7 @@ def _with_leverage(study: Study, design: WeightedDesign) -> WeightedDesign:
     solution = OwnFit(study, TOL).ordinary
     if solution is None:
         return design
-    by_person = sum_by(design.units, leverage(study, solution)[None])[0]
+    by_person = sum_by(design.units, leverage(study, design, solution)[None])[0]
     sample = replace(design.sample, leverage=by_person.clip(0, _MOST_LEVERAGE))
     return replace(design, sample=sample)
 

@@ -57,7 +57,7 @@ def place(ax: Axes, name: str, values: Floats) -> Floats:
 def mark(axis: Axis, name: str, levels: Floats) -> None:
     """Ticks for sorted values that stand at 0, 1, 2 and so on. Both ends always have one."""
     texts = [*map(_number, levels)]
-    axis.set_major_locator(Spaced(lambda: _every_nth(len(texts)), lambda k: texts[round(k)]))
+    axis.set_major_locator(Spaced(axis, lambda: _every_nth(len(texts)), lambda k: texts[round(k)]))
     axis.set_major_formatter(
         FuncFormatter(lambda k, _: texts[min(max(round(k), 0), len(texts) - 1)])
     )

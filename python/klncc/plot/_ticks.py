@@ -19,13 +19,12 @@ class Spaced(Locator):
     """The first choice of ticks that has room for its labels, or else the last."""
 
     def __init__(
-        self, choices: Callable[[], Iterable[Floats]], text: Callable[[float], str]
+        self, axis: Axis, choices: Callable[[], Iterable[Floats]], text: Callable[[float], str]
     ) -> None:
-        self._choices, self._text = choices, text
+        self._axis, self._choices, self._text = axis, choices, text
 
     def __call__(self) -> Sequence[float]:
-        axis = self.axis
-        assert isinstance(axis, Axis)
+        axis = self._axis
         across = axis is axis.axes.xaxis
         size = float(axis.majorTicks[0].label1.get_fontsize()) * axis.axes.figure.dpi / 72
         ticks = np.zeros(0)
@@ -41,7 +40,7 @@ class Spaced(Locator):
 
 def log_ticks(axis: Axis) -> None:
     """Plain numbers on a log scale."""
-    axis.set_major_locator(Spaced(partial(_round_numbers, axis), _plain))
+    axis.set_major_locator(Spaced(axis, partial(_round_numbers, axis), _plain))
     axis.set_major_formatter(FuncFormatter(_plain))
     axis.set_minor_formatter(NullFormatter())
 

@@ -97,10 +97,11 @@ class Tester:
     def _wald(self, weights: Floats, large: Mask) -> Outcome:
         estimate, count = self._estimate, len(weights)
         used = np.flatnonzero(weights.any(axis=0) | (self.known & ~large))
-        assert estimate.cov is not None
+        if not count or estimate.cov is None:
+            return Outcome(np.nan, count, np.nan)
         cov, weights, out = estimate.cov[np.ix_(used, used)], weights[:, used], ~large[used]
         values, others = estimate.tested[used], cov[np.ix_(out, out)]
-        if not count or not np.isfinite(cov).all() or np.isnan(quadratic_form(values[out], others)):
+        if not np.isfinite(cov).all() or np.isnan(quadratic_form(values[out], others)):
             return Outcome(np.nan, count, np.nan)
         # Taking out its regression on the other terms gives the estimate of a model without them.
         weights[:, out] = -weights @ cov[:, out] @ invert(others)
