@@ -15,6 +15,7 @@ from klncc._data.sampled import recorded_columns
 from klncc._types import TableLike
 from klncc._validation.group import Group
 from klncc._validation.measures import Judged, decision_thresholds, net_benefit
+from klncc._validation.outcomes import Outcomes
 from klncc._validation.population import Population, SampledPopulation
 from klncc.designs import TwoPhaseDesign
 from klncc.errors import DataError, warn
@@ -98,52 +99,57 @@ def validate(
 
     known = ~np.isnan(risks).any(axis=0)
     _report_gaps(dict(zip(given, risks, strict=True)), known)
-    people = group.people[known]
-    population = Population(outcomes.take(people))
-    if group.sample is not None:
-        # Raking to risks that were fitted to the sample would correct its luck a second time.
-        fixed = [
-            model
-            for model, refit in zip(given.values(), refitted, strict=True)
-            if not (refit and _rows_of(model) < group.cohort.people)
-        ]
-        cheap = next((r for r in map(predictor.for_cohort, fixed) if r is not None), None)
-        population = SampledPopulation(
-            outcomes, group.sample.inclusion, group.sample.sampled, people, cheap
-        )
-    cases, _, weight = population.outcomes
-    if not (cases.any() and weight[~cases].any()):
-        raise DataError("Those who have a risk must include both cases and others at the horizon.")
+    population = _population(predictor, outcomes, known, zip(given.values(), refitted, strict=True))
     judged = {
         name: Judged(risk[known], population) for name, risk in zip(given, risks, strict=True)
     }
+    heading = [f"{known.sum()} people, {population.outcomes.event.sum()} with the event by then"]
+    if group.sample is not None:
+        heading.append(f"Weighted to stand for a cohort of {group.cohort.people}")
+    competes = competing_event is not None
+    notes = _notes(given, competes, competing is not None, folds if any(refitted) else None)
+    return Validation(horizon, competes, _tables(judged, refitted), heading, notes)
 
-    heading = [
-        f"{len(people)} people, {cases.sum()} with the event by then",
-        *([f"Weighted to stand for a cohort of {len(outcomes.event)}"] if group.sample else []),
-    ]
-    notes = [competing_note(competing_event is not None)]
-    if (
-        competing_event is not None
-        and competing is None
-        and any(isinstance(m, Fit) for m in models.values())
-    ):
+
+def _population(
+    predictor: Predictor,
+    outcomes: Outcomes,
+    known: Mask,
+    refitted: Iterable[tuple[Estimate | str, bool]],
+) -> Population:
+    """The people who have `known` risks, with a sample's weights."""
+    sample, people = predictor.group.sample, predictor.group.people[known]
+    if sample is None:
+        population = Population(outcomes.take(people))
+    else:
+        # Raking to risks that were fitted to the sample would correct its luck a second time.
+        fixed = (m for m, refit in refitted if not refit or _is_of_cohort(m, sample.cohort))
+        cheap = next((r for r in map(predictor.for_cohort, fixed) if r is not None), None)
+        population = SampledPopulation(outcomes, sample.inclusion, sample.sampled, people, cheap)
+    cases, _, weight = population.outcomes
+    if not (cases.any() and weight[~cases].any()):
+        raise DataError("Those who have a risk must include both cases and others at the horizon.")
+    return population
+
+
+def _is_of_cohort(model: Estimate | str, cohort: Cohort) -> bool:
+    return isinstance(model, Analysis) and model.call.plan.target.study.rows >= cohort.people
+
+
+def _notes(
+    models: Mapping[Hashable, Estimate | str], competes: bool, allowed_for: bool, folds: int | None
+) -> list[str]:
+    """`competes` is of the outcomes, and `allowed_for` of the fits' risks."""
+    notes = [competing_note(competes)]
+    if competes and not allowed_for and any(isinstance(m, Estimate) for m in models.values()):
         notes.append("The fits' own risks ignore them, and so are too high. Pass competing=.")
-    if saved := [n for n, m in given.items() if not isinstance(m, Analysis | str)]:
-        notes.append(
-            f"A saved fit has no rows, so {listing(saved)} is taken to be new to these people."
-        )
-    if any(refitted):
+    if saved := listing(name for name, m in models.items() if not isinstance(m, Analysis | str)):
+        notes.append(f"A saved fit has no rows, so {saved} is taken to be new to these people.")
+    if folds:
         notes.append(
             f"* Fitted to these people, so refitted in {folds} folds at the same settings."
         )
-    return Validation(
-        horizon, competing_event is not None, _tables(judged, refitted), heading, notes
-    )
-
-
-def _rows_of(fitted: Any) -> int:
-    return int(fitted.call.plan.target.study.rows)
+    return notes
 
 
 def _read_group(
@@ -169,14 +175,9 @@ def _read_group(
 
 
 def _tables(judged: Mapping[Any, Judged], refitted: Sequence[bool]) -> dict[str, pd.DataFrame]:
-    (first, *later), names = (
-        judged.values(),
-        pd.Index(list(judged), name="model", tupleize_cols=False),
-    )
-    thresholds, population = (
-        decision_thresholds([each.risk for each in judged.values()]),
-        first.population,
-    )
+    first, *later = judged.values()
+    names, population = pd.Index(list(judged), name="model", tupleize_cols=False), first.population
+    thresholds = decision_thresholds([each.risk for each in judged.values()])
     bins, everyone = first.bins(thresholds), np.full(len(first.risk), len(thresholds))
     treat_all = {
         "treat_all": net_benefit(population, thresholds, everyone, everyone)["net_benefit"]

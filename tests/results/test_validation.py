@@ -242,6 +242,15 @@ def test_bad_input(change, message):
         validate(**{"models": MODELS, "data": cohort(), "horizon": HORIZON, **OUTCOME} | change)
 
 
+def test_a_doubt_about_the_new_rows_is_told():
+    old, new = cohort(seed=1), cohort(seed=2)
+    old["site"] = np.where(old.z > 0, "north", "south")
+    new["site"] = pd.Categorical(np.select([new.z > 1, new.z > 0], ["North", "north"], "south"))
+    fit = klncc.CoxModel.from_formula('Surv(time, event) ~ x + I(site == "north")', old).fit()
+    with pytest.warns(DataWarning, match="one label typed two ways"):
+        validate({"fit": fit}, new, HORIZON, **OUTCOME)
+
+
 def test_a_source_that_holds_these_people_is_refused():
     d, formula = cohort(), "Surv(time, event) ~ z + x"
     sources = klncc.Sources([klncc.CoxModel.from_formula(formula, d)])

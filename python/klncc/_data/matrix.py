@@ -80,6 +80,10 @@ def row_products(x: Matrix, coef: Floats) -> Floats:
     return np.concatenate([np.multiply(x[k : k + step], coef, order="C").sum(1) for k in starts])
 
 
+def dense(x: Matrix) -> Array:
+    return x if isinstance(x, np.ndarray) else x.toarray()
+
+
 def missing_by_column(x: Matrix) -> dict[int, Array]:
     """The rows that hold NaN, for each column that has some."""
     return _rows_where(x, np.isnan)

@@ -224,6 +224,15 @@ def sum_by(codes: Codes, values: Floats) -> Floats:
     return np.array(sums, dtype=np.float64).reshape(len(values), codes.max() + 1)
 
 
+def rows_by(*codes: Codes) -> list[Codes]:
+    """The rows of each combination of the codes, apart from any with a negative one."""
+    keys = np.array(codes)
+    rows = np.flatnonzero((keys >= 0).all(axis=0))
+    rows = rows[np.lexsort(keys[:, rows])]
+    cuts = np.flatnonzero(np.diff(keys[:, rows]).any(axis=0)) + 1
+    return np.split(rows, cuts) if len(rows) else []
+
+
 def varies_within(codes: Codes, values: Array) -> Mask:
     """The rows whose value differs from that of their group's last row."""
     of_group = np.zeros(codes.max() + 1, dtype=values.dtype)

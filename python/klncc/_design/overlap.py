@@ -64,7 +64,7 @@ def share_people(first: Observed, second: Observed) -> bool:
         if (len(x), len(y)) in tried:
             continue
         tried.add((len(x), len(y)))
-        if x and _agree_row_by_row(pair, _patterns(x + y), _patterns(x)):
+        if x and _agree_row_by_row(pair, patterns(x + y), patterns(x)):
             return True
         # The outcome sharpens the test, but the same people can come with another endpoint.
         picked = len(x) < len(covariates)
@@ -78,18 +78,17 @@ def share_people(first: Observed, second: Observed) -> bool:
 def hashed_variables(fitted: Observed, other: Observed) -> Array:
     """Variables × the rows of both, for those that the first used and the other has too."""
     names = [*fitted._study.coding.inputs, *fitted._provenance.follow_up]
-    shared = _shared((fitted, other), [*map(fold, names)])
-    hashes = [np.concatenate([*map(_hash, columns)]) for columns in shared]
+    hashes = [*map(_hashes, _shared((fitted, other), [*map(fold, names)]))]
     return np.array(hashes, np.uint64).reshape(-1, fitted._study.rows + other._study.rows)
 
 
 def _is_proof(variables: Sequence[Codes], people: Sequence[Floats], picked: bool) -> bool:
     """Variables that were picked for the values they share must also share how they combine."""
-    found = _evidence(_patterns(variables), people)
+    found = _evidence(patterns(variables), people)
     if picked and found > _EVIDENCE:
         rng, rows = np.random.default_rng(0), [len(people[0])]
         apart = [np.concatenate([*map(rng.permutation, np.split(v, rows))]) for v in variables]
-        found -= _BEYOND_SHUFFLED * _evidence(_patterns(apart), people)
+        found -= _BEYOND_SHUFFLED * _evidence(patterns(apart), people)
     return bool(found > _EVIDENCE)
 
 
@@ -102,7 +101,7 @@ def _compared(variables: Iterable[Sequence[Column]]) -> list[_Compared]:
     found: list[_Compared] = []
     measured = (columns for columns in variables if not all(map(_is_laid_out, columns)))
     for ours, theirs in islice(measured, _MOST_VARIABLES):
-        codes, values = pd.factorize(np.concatenate([_hash(ours), _hash(theirs)]))
+        codes, values = pd.factorize(_hashes([ours, theirs]))
         if any(np.array_equal(codes, other.codes) for other in found):
             continue
         a, b = (np.bincount(c, minlength=len(values)) for c in np.split(codes, [len(ours.values)]))
@@ -145,6 +144,10 @@ def _read(study: Observed, place: str | int) -> Column:
     return Column(study._study.values(np.array([place]))[0])
 
 
+def _hashes(columns: Sequence[Column]) -> Array:
+    return np.concatenate([*map(_hash, columns)])
+
+
 def _hash(column: Column) -> Array:
     values, levels = column.values, column.levels
     if levels is not None and not all(isinstance(level, int | float) for level in levels):
@@ -176,7 +179,8 @@ def _frequencies(design: Design) -> Floats:
     return np.ones(len(weights)) if (weights % 1).any() else weights
 
 
-def _patterns(variables: Sequence[Codes]) -> Codes:
+def patterns(variables: Sequence[Codes]) -> Codes:
+    """Number the combinations of the variables' codes."""
     combined = variables[0]
     for codes in variables[1:]:
         combined = pd.factorize(combined * (codes.max() + 1) + codes)[0]
@@ -188,9 +192,9 @@ def _agree_row_by_row(pair: Sequence[Observed], codes: Codes, covariates: Codes)
     if all(study._study.design.weights is not None for study in pair):
         # Two tables of counts can list the same cells.
         counts = np.concatenate([_frequencies(study._study.design) for study in pair])
-        codes = _patterns([codes, pd.factorize(counts)[0]])
+        codes = patterns([codes, pd.factorize(counts)[0]])
     a, b = np.split(codes, [pair[0]._study.rows])
-    for ours, theirs in zip(_row_keys(pair[0]), _row_keys(pair[1]), strict=True):
+    for ours, theirs in zip(row_keys(pair[0]), row_keys(pair[1]), strict=True):
         ours_once, theirs_once = ~ours.duplicated(), ~theirs.duplicated()
         link = theirs[theirs_once].get_indexer(ours[ours_once])
         found = np.flatnonzero(ours_once)[link >= 0]
@@ -200,7 +204,8 @@ def _agree_row_by_row(pair: Sequence[Observed], codes: Codes, covariates: Codes)
     return False
 
 
-def _row_keys(study: Observed) -> tuple[pd.Index[Any], pd.Index[Any]]:
+def row_keys(study: Observed) -> tuple[pd.Index[Any], pd.Index[Any]]:
+    """What may name a row's person: its index, and its place in the table or in the cohort."""
     rows, frame = study._provenance.rows, study._provenance.frame
     places = rows._replace(labels=None).kept_index()
     if frame and (name := recorded_columns(frame).get("cohort_row")):

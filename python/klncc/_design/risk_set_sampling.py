@@ -12,7 +12,7 @@ from klncc._data import LostCases
 from klncc._data.column import Array, Codes, Floats
 from klncc._data.matching_mark import IN_CALIPER, IN_STRATA, UNSTATED, has_mark, unmarked
 from klncc._data.sampled import EXIT_TIME, FEW_SETS, LOOKS_MATCHED, RISK_STRATUM, in_strata
-from klncc._design.design import Design, Steps, sum_by
+from klncc._design.design import Design, Steps, rows_by, sum_by
 from klncc._storage import stored
 from klncc.errors import DataError
 
@@ -82,8 +82,7 @@ class RiskSetSampling:
         if self.follow_up is not None:
             return self.follow_up.copy()
         follow_up = np.full((len(self.strata), 2), np.nan)
-        order = np.argsort(stratum, kind="stable")
-        strata = np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+        strata = rows_by(stratum)
         if len(strata) > 1 or RISK_STRATUM not in self.columns:  # one stratum is the caller's word
             self._refuse_mixed_populations([(time[sets], at_risk[sets]) for sets in strata])
         for sets in strata:

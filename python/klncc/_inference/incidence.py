@@ -9,32 +9,20 @@ which stays below 1, and is 1 − exp(−Σ a) if b = 0. Errors come from the de
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel
 
 from klncc._data.column import Codes, Floats
-from klncc._inference.baseline import Baseline, Curve
-from klncc._inference.risk import curve_of, slack
+from klncc._design.design import rows_by
+from klncc._inference.baseline import Curve
+from klncc._inference.risk import Cause, curve_of, slack
 
 # A person's cost is the number of steps. With more than the first figure, they are summed in so
 # many runs, each corrected for the order of its steps. That is exact to about 1e-6 of the risk.
 _MOST_STEPS, _RUNS = 2000, 256
 _AT_ONCE = 2**17  # rows × steps
-
-
-class Cause(NamedTuple):
-    """A fit's hazard for the new rows. The rest is for intervals, by the columns of `x`."""
-
-    baseline: Baseline
-    linear: Floats
-    stratum: Codes
-    x: Any = None  # dense, or sparse by rows
-    cov: Floats | None = None
-    shift: Floats | None = None  # as in `Assistance`
-    shared: Floats | None = None
 
 
 class Rates(NamedTuple):
@@ -45,7 +33,7 @@ class Rates(NamedTuple):
 
 
 class Incidence(NamedTuple):
-    """Rows × times. The last three are on the scale of the risk, and zero without `Cause.cov`."""
+    """Rows × times. The last three are on the scale of the risk, or zero with no `errors`."""
 
     risk: Floats
     variance: Floats
@@ -58,30 +46,19 @@ def incidence(
 ) -> Incidence:
     """The window is (start, end]. `start` is by row, and `end` is rows (or 1) × times."""
     count = len(event.linear)
-    found, end = (
-        np.full((4, count, end.shape[1]), np.nan),
-        np.broadcast_to(end, (count, end.shape[1])),
-    )
+    found = np.full((4, count, end.shape[1]), np.nan)
+    end = np.broadcast_to(end, found.shape[1:])
     causes = [event, competing] if isinstance(competing, Cause) else [event]
-    for rows in _alike(causes):
+    for rows in rows_by(*(cause.stratum for cause in causes)):
         curves = [curve_of(cause.baseline, cause.stratum[rows[0]]) for cause in causes]
         path = _Path(curves, competing if isinstance(competing, Rates) else None)
-        width = 1 if event.cov is None else max(len(cause.baseline.origin) for cause in causes) + 1
+        width = max(len(cause.baseline.origin) for cause in causes) + 1 if event.errors else 1
         step = _AT_ONCE // (len(path.edges) * width) + 1
         for block in np.split(rows, range(step, len(rows), step)):
             for k in range(end.shape[1]):
                 window = None if start is None else start[block], end[block, k]
                 found[:, block, k] = path.integrate(causes, block, *window)
     return Incidence(*found)
-
-
-def _alike(causes: list[Cause]) -> Iterator[Codes]:
-    """The rows that have the same stratum as each other, for every cause."""
-    rows = np.flatnonzero(np.all([cause.stratum >= 0 for cause in causes], axis=0))
-    keys = np.array([cause.stratum[rows] for cause in causes])
-    order = np.lexsort(keys)
-    parts = np.split(rows[order], np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1)
-    return (part for part in parts if len(part))
 
 
 class _Path:
@@ -138,7 +115,7 @@ class _Path:
         steps = alive * own * share
         parts = np.zeros((4, len(rows)))
         parts[0] = steps.sum(axis=1)
-        if causes[0].cov is not None:
+        if causes[0].errors:
             # The derivatives of F in a step of the competing hazard, and in one of its own.
             bend = np.where(both > 1e-8, (np.exp(-both) - share) / np.maximum(both, 1e-8), -0.5)
             competing = alive * own * bend - (parts[0, :, None] - steps.cumsum(axis=1))
@@ -149,14 +126,10 @@ class _Path:
 
     def _errors(self, k: int, cause: Cause, rows: Codes, node: Codes, slope: Floats) -> Floats:
         """`slope` is the risk's derivative in each step of the baseline."""
-        curve, place, errors = self.curves[k], self.places[k][node], np.zeros((3, len(rows)))
-        if cause.cov is None or cause.x is None:
-            return errors
-        x = cause.x[rows]
-        x, jumps = x if isinstance(x, np.ndarray) else x.toarray(), np.diff(curve.hazard[place])
-        moves = (slope[:, None, :] @ np.diff(curve.slope.T[place], axis=1))[:, 0]
-        gradient = (slope * jumps).sum(axis=1, keepdims=True) * (x - cause.baseline.origin) - moves
-        errors[0] = (gradient @ cause.cov * gradient).sum(axis=1)
+        curve, place = self.curves[k], self.places[k][node]
+        jumps = np.diff(curve.hazard[place])
+        moves = (slope[:, None] @ np.diff(curve.slope.T[place], axis=1)).swapaxes(1, 2)
+        errors = cause.delta(rows, (slope * jumps).sum(axis=1, keepdims=True), moves)[..., 0]
         if not len(curve.covariance):
             errors[0] += (slope**2 * np.diff(curve.variance[place])).sum(axis=1)
         else:  # Jumps are taken as independent only within a segment.
@@ -168,6 +141,4 @@ class _Path:
             squares = np.r_[0, (np.diff(curve.hazard) ** 2).cumsum()]
             shares = (slope**2 * np.diff(squares[place])) @ member
             errors[0] += shares @ (own / np.diff(squares[curve.segments]))
-        if cause.shift is not None and cause.shared is not None:
-            errors[1:] = gradient @ cause.shift, (gradient @ cause.shared * gradient).sum(axis=1)
         return errors

@@ -2,19 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from klncc._data import Labelled
 from klncc._data.column import Codes, Floats, listing
-from klncc._data.matrix import Matrix
+from klncc._data.matrix import dense
 from klncc._data.outcome import tie_tolerance
+from klncc._design.design import rows_by
 from klncc._inference.baseline import Baseline, Curve
 from klncc.errors import DataError, warn
 
 _AT_ONCE = 2**18  # entries of the new rows that are dense at a time
+
+
+class Errors(NamedTuple):
+    """What intervals need of a fit and of the new rows, by the columns of `x`."""
+
+    x: Any  # dense, or sparse by rows
+    cov: Floats
+    assisted: tuple[Floats, Floats] | None = None  # the `shift` and `shared` of an `Assistance`
+
+
+class Cause(NamedTuple):
+    """A fit's hazard for the new rows."""
+
+    baseline: Baseline
+    linear: Floats
+    stratum: Codes
+    errors: Errors | None = None
+
+    def delta(self, rows: Codes, scale: Floats | float, moves: Floats) -> Floats:
+        """The delta method for what has the gradient scale · (x − origin) − moves in β.
+
+        `moves` is columns × times, or rows × columns × 1 if each row has its own. The result is the
+        variance, the shift and the shared variance, each as rows × times.
+        """
+        found = np.zeros((3, len(rows), moves.shape[-1]))
+        if self.errors is None:
+            return found
+        x = scale * (dense(self.errors.x[rows]) - self.baseline.origin)
+
+        def form(matrix: Floats) -> Floats:
+            scaled = x @ matrix
+            cross = scaled @ moves if moves.ndim == 2 else (scaled[:, None] @ moves)[:, 0]
+            own = np.einsum("ij,ij->i", scaled, x)[:, None]
+            return np.asarray(own - 2 * cross + (moves * (matrix @ moves)).sum(axis=-2))
+
+        found[0] = form(self.errors.cov)
+        if self.errors.assisted is not None:
+            shift, shared = self.errors.assisted
+            found[1:] = (x @ shift)[:, None] - shift @ moves, form(shared)
+        return found
 
 
 def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
@@ -28,24 +68,22 @@ def stratum_codes(baseline: Baseline, strata: Labelled) -> Codes:
     return np.array([*(known[label] for label in strata.labels), -1], dtype=np.int64)[strata.codes]
 
 
-def warn_past_follow_up(baseline: Baseline, times: Floats) -> None:
+def warn_outside_follow_up(baseline: Baseline, start: Floats | None, times: Floats) -> None:
     if times.max() > (end := max(curve.end + slack(curve) for curve in baseline.curves if curve)):
         warn(
             f"The data end at about time {end:g}, so the risk by {times.max():g} is unknown (NaN)."
         )
-
-
-def warn_before_follow_up(baseline: Baseline, start: Floats) -> None:
     first = min(curve.start - slack(curve) for curve in baseline.curves if curve)
-    if (early := start[start < first]).size:
+    if start is not None and (early := start[start < first]).size:
         warn(
             f"The data begin at about time {first:g}, so the risk from {early.min():g} is unknown "
             "(NaN)."
         )
 
 
-def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times: Floats) -> Floats:
+def cumulative_hazard(cause: Cause, times: Floats) -> Floats:
     """Rows × times. NaN where a row's stratum has no follow-up."""
+    baseline, linear, stratum, _ = cause
     # The last row is for the rows with no stratum.
     steps = np.full((len(baseline.curves) + 1, len(times)), np.nan)
     span = np.zeros((len(steps), 2))
@@ -58,58 +96,19 @@ def cumulative_hazard(baseline: Baseline, linear: Floats, stratum: Codes, times:
     return np.asarray(np.exp(linear[:, None] - baseline.centre) * steps[stratum])
 
 
-class Gradient:
-    """The derivative c of the log cumulative hazard in β. Each result is rows × times."""
-
-    def __init__(self, baseline: Baseline, x: Matrix, stratum: Codes, times: Floats) -> None:
-        self._x: Any = x if isinstance(x, np.ndarray) else x.tocsr()
-        self._origin, self._shape, self._strata = baseline.origin, (x.shape[0], len(times)), []
-        for rows, curve, at in _by_stratum(baseline, stratum, times):
-            hazard = np.where(curve.hazard[at] > 0, curve.hazard[at], np.inf)
-            self._strata.append((rows, curve.slope[:, at] / hazard, curve.variance[at] / hazard**2))
-
-    def times(self, vector: Floats) -> Floats:
-        """c'v."""
-        return self._each(
-            lambda rows, mean, _: (self._centred(rows) @ vector)[:, None] - vector @ mean
-        )
-
-    def form(self, matrix: Floats) -> Floats:
-        """c'Mc."""
-
-        def of_rows(rows: Codes, mean: Floats, _: Floats) -> Floats:
-            x = self._centred(rows)
-            scaled = x @ matrix
-            own = np.einsum("ij,ij->i", scaled, x)[:, None]
-            return np.asarray(own - 2 * scaled @ mean + (mean * (matrix @ mean)).sum(0))
-
-        return self._each(of_rows)
-
-    def baseline_variance(self) -> Floats:
-        """The variance of the log cumulative hazard if β were known."""
-        return self._each(lambda _, __, variance: variance)
-
-    def _centred(self, rows: Codes) -> Floats:
-        x = self._x[rows]
-        return np.asarray((x if isinstance(x, np.ndarray) else x.toarray()) - self._origin)
-
-    def _each(self, function: Callable[[Codes, Floats, Floats], Floats]) -> Floats:
-        values, step = np.full(self._shape, np.nan), _AT_ONCE // (len(self._origin) + 1) + 1
-        for rows, *parts in self._strata:
-            for k in range(0, len(rows), step):
-                values[rows[k : k + step]] = function(rows[k : k + step], *parts)
-        return values
-
-
-def _by_stratum(
-    baseline: Baseline, stratum: Codes, times: Floats
-) -> Iterator[tuple[Codes, Curve, Codes]]:
-    order = np.argsort(stratum, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
-        if not len(rows) or stratum[rows[0]] < 0:
-            continue
-        curve = curve_of(baseline, stratum[rows[0]])
-        yield rows, curve, np.searchsorted(curve.time, times + slack(curve), side="right")
+def log_hazard_errors(cause: Cause, times: Floats) -> Floats:
+    """`Cause.delta` for the log cumulative hazard, with the baseline's own variance added."""
+    found = np.full((3, len(cause.linear), len(times)), np.nan)
+    step = _AT_ONCE // (len(cause.baseline.origin) + 1) + 1
+    for rows in rows_by(cause.stratum):
+        curve = curve_of(cause.baseline, cause.stratum[rows[0]])
+        at = curve.time.searchsorted(times + slack(curve), "right")
+        hazard = np.where(curve.hazard[at] > 0, curve.hazard[at], np.inf)
+        for block in np.split(rows, range(step, len(rows), step)):
+            errors = cause.delta(block, 1, curve.slope[:, at] / hazard)
+            errors[0] += curve.variance[at] / hazard**2
+            found[:, block] = errors
+    return found
 
 
 def curve_of(baseline: Baseline, stratum: int) -> Curve:

@@ -2,68 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from klncc._data import Provenance
-from klncc._data.column import Array, Codes
-from klncc._data.frame import Frame
-from klncc._data.sampled import recorded_columns
-from klncc._design.overlap import hashed_variables
+from klncc._data.column import Array, Codes, listing
+from klncc._design.overlap import hashed_variables, patterns, row_keys, share_people
 from klncc._design.study import Observed
+from klncc._validation.group import Group
+from klncc.errors import DataError
 
 _MOSTLY = 0.9  # the share of people whose values must be theirs alone, for values to name them
 
 
-def is_same_table(fitted: Observed, judged: Observed) -> bool:
-    """The usual case, which is far quicker to see than any other overlap."""
-    if fitted._study.rows != judged._study.rows:
-        return False
-    ours, theirs = np.split(hashed_variables(fitted, judged), 2, axis=1)
-    return len(ours) > 1 and np.array_equal(ours, theirs)
+def link(name: Hashable, fitted: Observed, group: Group) -> Codes | None:
+    """The place in the group of each fitted row's person, or −1. None if the fit has seen none."""
+    ours, theirs = np.split(hashed_variables(fitted, group.observed), [fitted._study.rows], axis=1)
+    if len(ours) > 1 and np.array_equal(ours, theirs):  # the usual case, and far the quickest
+        return np.arange(len(group.people))
+    if not share_people(fitted, group.observed):
+        return None
+    found = [*_by_labels(fitted, group, ours, theirs)] or [_by_values(ours, theirs)]
+    person = max(found, key=lambda each: np.count_nonzero(each >= 0))
+    if (person < 0).all():
+        raise DataError(
+            f"{listing([name])} was fitted to some of these people, but its rows cannot be "
+            "matched to theirs. Keep the table's index, or a sample's column cohort_row."
+        )
+    return person
 
 
-def link(fitted: Observed, judged: Observed, keys: Sequence[pd.Series[Any]]) -> Codes | None:
-    """The judged person of each fitted row, or −1. None if they cannot be told.
-
-    Each of `keys` gives a person, or −1, for labels that the fitted rows may carry. A link counts
-    only if the two tables then agree on every variable that the fit used.
-    """
-    ours, theirs = np.split(hashed_variables(fitted, judged), [fitted._study.rows], axis=1)
-    found: list[Codes] = []
-    for labels in _labels(fitted._provenance):
-        for key in (key for key in keys if key.index.is_unique):
+def _by_labels(fitted: Observed, group: Group, ours: Array, theirs: Array) -> Iterator[Codes]:
+    """A link counts only if the two tables then agree on every variable that the fit used."""
+    for labels, key in product(row_keys(fitted), group.keys()):
+        if key.index.is_unique:
             person = np.r_[key.to_numpy(), -1][key.index.get_indexer(labels)]
             linked = person >= 0
             if linked.any() and _agree(ours[:, linked], theirs[:, person[linked]], person[linked]):
-                found.append(person)
-    if found:
-        return found[int(np.argmax([np.count_nonzero(person >= 0) for person in found]))]
-    patterns = pd.Index(_combined(theirs))
-    first = np.flatnonzero(~patterns.duplicated())
-    if len(first) < _MOSTLY * len(patterns):
-        return None
-    person = np.r_[first, -1][patterns[first].get_indexer(pd.Index(_combined(ours)))]
-    return person if (person >= 0).any() else None
+                yield person
 
 
-def _labels(table: Provenance) -> Iterator[pd.Index[Any]]:
-    """What may name a fitted row's person: its index, or its row of the cohort."""
-    yield table.index
-    frame: Frame | None = table.frame
-    if frame is not None and (name := recorded_columns(frame).get("cohort_row")):
-        yield pd.Index(frame.column(name).values)
+def _by_values(ours: Array, theirs: Array) -> Codes:
+    rows, nobody = ours.shape[1], np.full(ours.shape[1], -1)
+    if not len(ours):
+        return nobody
+    codes = patterns([pd.factorize(hashes)[0] for hashes in np.c_[ours, theirs]])
+    distinct, first = np.unique(codes[rows:], return_index=True)
+    if len(first) < _MOSTLY * theirs.shape[1]:
+        return nobody
+    return np.asarray(np.r_[first, -1][pd.Index(distinct).get_indexer(pd.Index(codes[:rows]))])
 
 
 def _agree(ours: Array, theirs: Array, person: Codes) -> bool:
     """Someone with several rows agrees in at least one, for each variable."""
     people = np.unique(person, return_inverse=True)[1]
     return all(np.bincount(people, same).all() for same in ours == theirs) and len(ours) > 0
-
-
-def _combined(hashes: Array) -> Array:
-    """Odd multipliers keep two variables from being mistaken for each other."""
-    return np.asarray((2 * np.arange(len(hashes), dtype=np.uint64) + np.uint64(1)) @ hashes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +12,9 @@ from klncc._design.overlap import Seen
 from klncc._fitting.folds import Units
 from klncc._fitting.solve import solve
 from klncc._validation.group import Group
-from klncc._validation.linking import is_same_table, link
+from klncc._validation.linking import link
 from klncc._validation.outcomes import Outcomes
-from klncc.errors import DataError, DataWarning
+from klncc.errors import DataError
 from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
 from klncc.results.risks import People, Question
@@ -28,7 +27,7 @@ class Predictor:
     competing: Any  # as `Question.of` takes it
 
     def risks(self, model: Estimate | str, places: Array | None = None) -> Floats:
-        """For the group's people, or for those at `places`."""
+        """For the group's people, or for those at `places`. NaN where it is unknown."""
         frame, entry = self.group.frame, self.group.entry
         if places is not None:
             frame, entry = frame.take(places), None if entry is None else entry[places]
@@ -41,13 +40,7 @@ class Predictor:
                 )
             return risk
         end = np.array([[self.horizon]]) if entry is None else entry[:, None] + self.horizon
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", DataWarning
-            )  # Unknown risks are counted, and told once.
-            return Question.of(People.of(model, frame), frame, self.competing, entry, end).risk()[
-                :, 0
-            ]
+        return Question.of(People.of(model, frame), frame, self.competing, entry, end).risk()[:, 0]
 
     def for_cohort(self, model: Estimate | str) -> Floats | None:
         """By the cohort's people, if all of them have what the model needs."""
@@ -88,19 +81,10 @@ class Predictor:
 
     def _people_of(self, name: Any, model: Analysis) -> Codes | None:
         """The place in the group of each fitted row's person. None if the fit has seen nobody."""
-        (target, *lenders), judged = model.seen.studies, self.group.observed
-        if Seen(lenders).includes(judged):
+        target, *lenders = model.seen.studies
+        if Seen(lenders).includes(self.group.observed):
             raise DataError(
                 f"A lender of {listing([name])} has seen these people, and cannot be refitted "
                 "without them. Validate on other people."
             )
-        if is_same_table(target, judged):
-            return np.arange(len(self.group.people))
-        if not Seen([target]).includes(judged):
-            return None
-        if (person := link(target, judged, self.group.keys())) is None:
-            raise DataError(
-                f"{listing([name])} was fitted to some of these people, but its rows cannot be "
-                "matched to theirs. Keep the table's index, or a sample's column cohort_row."
-            )
-        return person
+        return link(name, target, self.group)

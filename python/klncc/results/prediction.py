@@ -184,7 +184,9 @@ class Prediction(Coefficients):
         [0.11, 0.45]
         """
         question = self._question(new_data, times, start, competing, strata, offset)
-        return question.frame(question.risk())
+        risk = question.risk()
+        question.warn_outside_follow_up()
+        return question.frame(risk)
 
     def risk_interval(
         self,
@@ -224,7 +226,9 @@ class Prediction(Coefficients):
         0.4 0.5
         """
         question = self._question(new_data, times, start, competing, strata, offset)
-        return Interval(*map(question.frame, question.limits(level)))
+        limits = question.limits(level)
+        question.warn_outside_follow_up()
+        return Interval(*map(question.frame, limits))
 
     def _encode(self, data: Any, offset: Any, union: Coding) -> Encoded:
         if data is None:

@@ -14,8 +14,9 @@ from klncc._data.column import Floats, as_numbers
 from klncc._data.rates import read_rates
 from klncc._inference import risk
 from klncc._inference.competitor import check_competitor
-from klncc._inference.incidence import Cause, Rates, incidence
+from klncc._inference.incidence import Rates, incidence
 from klncc._inference.intervals import Contrasts
+from klncc._inference.risk import Cause, Errors
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.encoding import Encoded, encode
@@ -93,18 +94,18 @@ class People(NamedTuple):
             stratum = risk.stratum_codes(baseline, labels)
         if not for_intervals or estimate.cov is None:
             return Cause(baseline, linear, stratum)
-        places = estimate.labels.get_indexer(pd.Index(new.names))
+        places = estimate.places(new.names)
         known = ~np.isnan(estimate.coef[places])
 
         def among_new(matrix: Floats) -> Floats:
             return np.where(np.outer(known, known), matrix[np.ix_(places, places)], 0)
 
-        x = new.x if isinstance(new.x, np.ndarray) else new.x.tocsr()
-        cause = Cause(baseline, linear, stratum, x, among_new(estimate.cov))
-        if assistance is None:
-            return cause
-        shift = np.where(known, assistance.shift[places], 0)
-        return cause._replace(shift=shift, shared=among_new(assistance.shared))
+        x = new.x
+        errors = Errors(x if isinstance(x, np.ndarray) else x.tocsr(), among_new(estimate.cov))
+        if assistance is not None:
+            shift = np.where(known, assistance.shift[places], 0)
+            errors = errors._replace(assisted=(shift, among_new(assistance.shared)))
+        return Cause(baseline, linear, stratum, errors)
 
 
 class Question(NamedTuple):
@@ -140,15 +141,15 @@ class Question(NamedTuple):
         return Question(people, competing, start, end)
 
     def risk(self) -> Floats:
+        """Rows × times. NaN where the fits cannot tell it."""
         cause = self.people.cause()
-        for people in (self.people, self.competing):
-            if isinstance(people, People):
-                risk.warn_past_follow_up(people.estimate.hazard(), self.end)
-                if self.start is not None:
-                    risk.warn_before_follow_up(people.estimate.hazard(), self.start)
         if self._is_plain:
-            return -np.expm1(-risk.cumulative_hazard(*cause[:3], self.end[0]))
+            return -np.expm1(-risk.cumulative_hazard(cause, self.end[0]))
         return incidence(cause, self._competing(False), self.start, self.end).risk
+
+    def warn_outside_follow_up(self) -> None:
+        for estimate in self._estimates:
+            risk.warn_outside_follow_up(estimate.hazard(), self.start, self.end)
 
     def limits(self, level: float) -> list[Floats]:
         """On the scale of log(−log(1 − risk))."""
@@ -157,7 +158,7 @@ class Question(NamedTuple):
             hazard, variance, shift, shared = self._log_hazard_errors(cause)
             se = np.where(hazard == 0, 0, np.sqrt(np.maximum(variance, 0)))
             contrasts = Contrasts(np.log(hazard), se)
-            if self._is_assisted:
+            if any(each.assistance for each in self._estimates):
                 centre = np.log(-np.log1p(-estimate)).clip(max=np.log(np.fmax(hazard, _CERTAIN)))
                 contrasts = Contrasts(centre, se, contrasts.estimate, shift, shared)
             return [-np.expm1(-np.exp(side)) for side in contrasts.limits(level)]
@@ -173,26 +174,22 @@ class Question(NamedTuple):
         return self.start is None and self.competing is None
 
     @property
-    def _is_assisted(self) -> bool:
-        return any(
-            p.estimate.assistance for p in (self.people, self.competing) if isinstance(p, People)
-        )
+    def _estimates(self) -> list[Estimate]:
+        return [p.estimate for p in (self.people, self.competing) if isinstance(p, People)]
 
     def _competing(self, for_intervals: bool) -> Cause | Rates | None:
         if not isinstance(self.competing, People):
             return self.competing
-        with _of_competing_fit():  # Its lender leaves the tails equal.
-            return self.competing.cause(for_intervals)._replace(shift=None)
+        with _of_competing_fit():
+            cause = self.competing.cause(for_intervals)
+        # Its lender leaves the tails equal.
+        return cause._replace(errors=cause.errors and cause.errors._replace(assisted=None))
 
-    def _log_hazard_errors(self, cause: Cause) -> tuple[Floats, Floats, Floats, Floats]:
+    def _log_hazard_errors(self, cause: Cause) -> tuple[Floats, ...]:
         """−log(1 − risk); and its log's variance, shift and shared variance."""
-        if self._is_plain and cause.x is not None and cause.cov is not None:
-            gradient = risk.Gradient(cause.baseline, cause.x, cause.stratum, self.end[0])
-            hazard = risk.cumulative_hazard(*cause[:3], self.end[0])
-            variance = gradient.form(cause.cov) + gradient.baseline_variance()
-            if cause.shift is None or cause.shared is None:
-                return hazard, variance, 0 * hazard, 0 * hazard
-            return hazard, variance, gradient.times(cause.shift), gradient.form(cause.shared)
+        if self._is_plain:
+            times = self.end[0]
+            return risk.cumulative_hazard(cause, times), *risk.log_hazard_errors(cause, times)
         found = incidence(cause, self._competing(True), self.start, self.end)
         hazard = -np.log1p(-found.risk.clip(max=_ALMOST_ONE))
         slope = np.where(hazard == 0, 0, np.exp(hazard) / hazard)
