@@ -14,7 +14,6 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -22,6 +21,7 @@ from numpy.typing import NDArray
 from klncc._data.missing import is_missing, is_missing_object, missing_as_text, missing_numbers
 from klncc._data.missing import is_number_text as is_number_text
 from klncc._data.printed import as_printed, restored
+from klncc._lazy import narwhals as nw
 from klncc.errors import DataError
 
 Array: TypeAlias = NDArray[Any]

@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import csc_array, issparse
+import pandas as pd
+import scipy
 
 from klncc._data.column import (
     Array,
@@ -28,7 +29,7 @@ from klncc._data.printed import as_printed
 from klncc._data.rows import Rows
 from klncc.errors import DataError
 
-Matrix: TypeAlias = "Array | csc_array[np.float64]"
+Matrix: TypeAlias = "Array | scipy.sparse.csc_array[np.float64]"
 
 
 class Covariates(NamedTuple):
@@ -41,7 +42,7 @@ class Covariates(NamedTuple):
 def read_matrix(data: Any, what: str = "X") -> Covariates:
     """Read X as numbers, with NaN for missing values. Dense ones stay in the caller's memory."""
     if type(data) is not np.ndarray or data.dtype.names:
-        if issparse(data):
+        if not isinstance(data, pd.DataFrame) and scipy.sparse.issparse(data):
             return _from_sparse(data, what)
         frame = Frame.of(named_series_as_frame(data))
         if frame is not None:
@@ -169,7 +170,7 @@ def _from_frame(frame: Frame, what: str) -> Covariates:
 def _from_sparse(data: Any, what: str) -> Covariates:
     if data.ndim != 2 or data.dtype.kind not in "fiub":
         raise DataError(f"A sparse {what} must have two dimensions and hold real numbers.")
-    x = csc_array(data, dtype=np.float64, copy=True)
+    x = scipy.sparse.csc_array(data, dtype=np.float64, copy=True)
     try:
         x.check_format()
     except ValueError as error:

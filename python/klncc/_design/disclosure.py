@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csc_array
+import scipy
 
 from klncc._data.column import Array, Codes, Mask, listing
 from klncc._design.design import Design, count_distinct
@@ -67,10 +67,10 @@ def _dummies(study: Study) -> tuple[Codes, Codes]:
     found = []
     for block in [own] if study.is_sparse else study.blocks(own):
         if study.is_sparse:
-            ones = csc_array(study.matrix()[:, block])
+            ones = scipy.sparse.csc_array(study.matrix()[:, block])
         else:  # They may have been standardised.
             values = study.values(block).T
-            ones = csc_array(values > values.min(axis=0))
+            ones = scipy.sparse.csc_array(values > values.min(axis=0))
         few = np.flatnonzero(np.diff(ones.indptr) * SMALL <= study.rows)
         rows, column = ones[:, few].nonzero()
         found.append([block[few][column], rows])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, hstack
+import scipy
 
 from klncc import _core
 from klncc._data import Coding, Provenance
@@ -135,8 +135,8 @@ class Study:
         """The same, with `added` after the study's own columns."""
         if self._sparse is None:
             return self.on_columns(np.hstack([np.asarray(self.matrix()), added]), offset)
-        parts: Sequence[Any] = [self._sparse, csc_array(added)]
-        return self.on_columns(csc_array(hstack(parts, format="csc")), offset)
+        parts: Sequence[Any] = [self._sparse, scipy.sparse.csc_array(added)]
+        return self.on_columns(scipy.sparse.csc_array(scipy.sparse.hstack(parts, "csc")), offset)
 
 
 class Observed:
