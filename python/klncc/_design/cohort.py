@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from klncc import _core
 from klncc._data import Table, settings
@@ -77,10 +78,19 @@ class CohortDesign(Design):
     def fewest_people(self, level: Codes, rows: Array) -> Array:
         if self.entry is None:
             return super().fewest_people(level, rows)
-        times, when = np.unique(np.r_[self.entry[rows], self.time[rows]], return_inverse=True)
-        keys, key = np.unique(np.tile(level, 2) * len(times) + when, return_inverse=True)
-        arrivals = np.bincount(key, np.repeat([1, -1], len(level)))
-        return np.bincount(keys // len(times), np.maximum(arrivals, 0))
+        when, count = self._entries_and_exits
+        # A level has at least as many people as it has entries that no exit at that time explains.
+        moves = np.sort(2 * (level * count + when[:, rows]) + [[0], [1]], axis=None)
+        keys, is_exit = moves >> 1, moves & 1
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        arrivals = np.add.reduceat(1 - 2 * is_exit, starts)
+        return np.bincount(keys[starts] // count, np.maximum(arrivals, 0))
+
+    @cached_property
+    def _entries_and_exits(self) -> tuple[Codes, int]:
+        """A code for each row's two times, and the number of codes."""
+        when, times = pd.factorize(np.r_[self.entry_times(), self.time])
+        return when.reshape(2, -1), len(times)
 
     def expected_at_events(self, core: _core.Study, coef: Floats, x: Floats) -> Floats:
         # Efron's rule gives tied events several denominators, whose means are averaged.

@@ -243,7 +243,8 @@ def varies_within(codes: Codes, values: Array) -> Mask:
 def count_distinct(level: Codes, units: Codes) -> Array:
     """How many different units each level has."""
     count = int(units.max(initial=0)) + 1
-    return np.bincount(np.unique(level * count + units) // count)
+    pairs = np.sort(level * count + units)  # np.unique would hash them, which is far slower
+    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // count)
 
 
 def weighted_means(codes: Codes, values: Floats, weights: Floats) -> Floats:

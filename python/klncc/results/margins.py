@@ -42,21 +42,20 @@ class Margins(NamedTuple):
 def measure(model: Observed) -> Margins:
     """Frequency weights count as so many rows, and other weights do not count."""
     design, coding = model._study.design, model._study.coding
-    weights = None if design.robust else design.weights
+    weights, printable = None if design.robust else design.weights, len(coding.columns) <= _WIDEST
     counts, values, spans, rare = {}, {}, {}, []
 
-    def tally(codes: Array, size: int, weights: Floats | None) -> Floats:
+    def tally(codes: Array, size: int) -> Floats:
         cells = np.bincount(2 * codes.astype(np.int64) + ~design.event, weights, 2 * size)
         return cells.reshape(size, 2).astype(np.float64)
 
-    for variable in coding.variables if len(coding.columns) <= _WIDEST else ():
+    for variable in (v for v in coding.variables if v.kind != "basis") if printable else ():
         codes, size = _encoded(model, variable).values, len(variable.levels) or 2
-        if variable.levels or (codes.ndim == 1 and np.isin(codes, (0, 1)).all()):
-            counts[variable.label] = tally(codes, size, weights)
-            rare += [variable.label] * any_rare(
-                2 * codes.astype(np.int64) + design.event, 2 * size, design
-            )
-    for name in coding.inputs if len(coding.columns) <= _WIDEST else ():
+        if variable.levels or ((codes == 0) | (codes == 1)).all():
+            counts[variable.label] = tally(codes, size)
+            if any_rare(2 * codes.astype(np.int64) + design.event, 2 * size, design):
+                rare.append(variable.label)
+    for name in coding.inputs if printable else ():
         column = raw_column(model, name)
         known = np.isfinite(column.values)
         known &= True if column.missing is None else ~column.missing
@@ -68,7 +67,7 @@ def measure(model: Observed) -> Margins:
             rare += [name] * any_rare(codes, len(found), design)
         elif span := _span(np.where(known, column.values, np.nan), design):
             spans[name] = np.array(span)
-    total = tally(np.zeros(len(design.event)), 1, weights)[0]
+    total = tally(np.zeros(len(design.event)), 1)[0]
     units = np.count_nonzero(np.bincount(design.units)) if design.robust else total.sum()
     return Margins(total, int(units), counts, values, spans, tuple(rare))
 
@@ -97,15 +96,13 @@ def _span(values: Floats, design: Design) -> tuple[float, float, float] | None:
                 ends.append(end)
                 break
             place *= 2
-    if len(ends) < 2:
+    if len(ends) < 2 or not ends[0] < ends[1]:
         return None
-    (low, high), values = ends, ordered
-    if not low < high:
-        return None
+    low, middle, high = ends[0], float(np.median(ordered)), ends[1]
     digits = [
         1 - math.floor(math.log10(min(abs(value) or math.inf, high - low)))
-        for value in (low, float(np.median(values)), high)
+        for value in (low, middle, high)
     ]
     low = round(math.ceil(low * 10.0 ** digits[0]) / 10.0 ** digits[0], digits[0])
     high = round(math.floor(high * 10.0 ** digits[2]) / 10.0 ** digits[2], digits[2])
-    return low, min(max(round(float(np.median(values)), digits[1]), low), high), high
+    return low, min(max(round(middle, digits[1]), low), high), high
