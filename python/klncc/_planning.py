@@ -33,10 +33,8 @@ def plan_target(model: Observed, options: Options, single: bool) -> tuple[Target
     lambdas = read_lambdas(options, single)
     penalised = is_penalised(lambdas)
     published = _read_externals(options.external)
-    ways = [METHODS[each.method] for each in published.values()]
-    if adaptive := options.asks_for_adaptive(single, [way.method for way in ways]):
-        ways = [Adaptive]
-    terms = _external_terms(published, ways, target, tables[0], others, penalised) if ways else []
+    adaptive = options.asks_for_adaptive(single, [each.method for each in published.values()])
+    terms = _external_terms(published, adaptive, target, tables[0], others, penalised)
     lent = [_source_terms(sources, target, others, penalised)] if sources else []
     grid = read_grid(options, lambdas, single, terms, *lent)
     firth = settings.flag(options.firth, "firth")
@@ -80,12 +78,15 @@ def _read_externals(external: Any) -> dict[Any, External]:
 
 def _external_terms(
     models: Mapping[Any, External],
-    ways: Sequence[type[ExternalTerm]],
+    adaptive: bool,
     target: Target,
     table: Provenance,
     sources: Sequence[Aligned],
     penalised: bool,
 ) -> list[ExternalTerm]:
+    if not models:
+        return []
+    ways = [Adaptive if adaptive else METHODS[model.method] for model in models.values()]
     informed = target.study.varies.copy()
     for study, positions in sources:
         informed |= np.isin(target.positions, positions[study.varies])

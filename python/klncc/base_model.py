@@ -110,11 +110,8 @@ class BaseModel(ABC, Generic[Result]):
         >>> model.fit(external=published).eta
         'adaptive'
         """
-        lenders, penalty = (
-            (external, eta, sources, tau),
-            (lam, alpha, penalty_factor, penalty_groups),
-        )
-        options = Options(*lenders, *penalty, standardize, tol, cov_type, firth)
+        penalty = (lam, alpha, penalty_factor, penalty_groups, standardize)
+        options = Options(external, eta, sources, tau, *penalty, tol, cov_type, firth)
         context, grid = self._prepare(options, single=True)
         (setting,) = expand_grid(context.plan, grid)
         solutions = solve(context.plan, [setting])
@@ -170,11 +167,8 @@ class BaseModel(ABC, Generic[Result]):
         >>> path.coef.shape
         (100, 20)
         """
-        lenders, penalty = (
-            (external, eta, sources, tau),
-            (lam, alpha, penalty_factor, penalty_groups),
-        )
-        options = Options(*lenders, *penalty, standardize, tol, cov_type)
+        penalty = (lam, alpha, penalty_factor, penalty_groups, standardize)
+        options = Options(external, eta, sources, tau, *penalty, tol, cov_type)
         context, grid = self._prepare(options, single=False)
         points = expand_grid(context.plan, grid)
         solutions = solve(context.plan, points, Limits(saturation=grid.lam is None))
@@ -253,11 +247,8 @@ class BaseModel(ABC, Generic[Result]):
         >>> model.fit_cv(external=klncc.External(study.external_coef())).best.eta > 1
         True
         """
-        lenders, penalty = (
-            (external, eta, sources, tau),
-            (lam, alpha, penalty_factor, penalty_groups),
-        )
-        options = Options(*lenders, *penalty, standardize, tol, cov_type)
+        penalty = (lam, alpha, penalty_factor, penalty_groups, standardize)
+        options = Options(external, eta, sources, tau, *penalty, tol, cov_type)
         context, grid = self._prepare(options, single=False)
         context.refuse_own_rows("fit_cv")
         plan = context.plan

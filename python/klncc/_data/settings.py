@@ -13,6 +13,7 @@ from klncc._data.column import Floats, listing
 from klncc._data.printed import as_printed, is_narrow
 from klncc.errors import DataError
 
+_REAL = (float, numbers.Real)  # The first is far the quicker to test.
 Word = TypeVar("Word", bound=str)
 
 
@@ -28,7 +29,7 @@ def number(
     """A number in [low, high], or strictly inside if `exclusive`; finite unless `infinite`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+    if isinstance(value, _REAL) and not isinstance(value, bool):
         real = float(as_printed(np.array(value)) if isinstance(value, np.floating) else value)
         inside = low < real < high if exclusive else low <= real <= high
         if inside and (infinite or math.isfinite(real)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +25,19 @@ class Columns(NamedTuple):
     terms: tuple[str, ...]
     coding: Coding
 
+    @staticmethod
+    def of(coding: Coding) -> Columns:
+        return Columns(coding.columns, coding.column_terms, coding)
+
     def labels(self) -> pd.Index[Any]:
-        names = np.array(self.names, dtype=object)
-        index: pd.Index[Any] = pd.Index(names, dtype=names.dtype, copy=False)
-        return index
+        return _index(self.names).copy(deep=True)
+
+
+@lru_cache(maxsize=4)
+def _index(names: tuple[str, ...]) -> pd.Index[Any]:
+    """Making an index takes a tenth of a small fit's time, and copying one far less."""
+    index: pd.Index[Any] = pd.Index(np.array(names, dtype=object), dtype=object, copy=False)
+    return index
 
 
 @stored("aligned study")
@@ -49,9 +59,7 @@ def align(models: Sequence[Observed]) -> tuple[list[Aligned], list[Provenance], 
     """Code the models' terms alike, and line their columns up by name, the first model's first."""
     tables = [model._provenance for model in models]
     if len(models) == 1 and not tables[0].lacking:
-        (table,) = tables
-        columns = Columns(table.columns, table.terms, table.coding)
-        return [Aligned.alone(models[0]._study)], tables, columns
+        return [Aligned.alone(models[0]._study)], tables, Columns.of(tables[0].coding)
     tables = harmonise(tables)
     _refuse_unrelated(tables)
     terms = _union_of_columns(tables)

@@ -98,6 +98,10 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def _is_several(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
+
+
 def _eta_by_model(eta: Any, externals: Sequence[ExternalTerm]) -> list[Any]:
     if not isinstance(eta, Mapping):
         if len(externals) > 1 and not (eta is None or _is_auto(eta)):
@@ -120,6 +124,6 @@ def _axis(value: Any, name: str, auto: Axis | None, single: bool, high: float | 
         return auto
     if not single:
         return tuple(settings.grid(value, name, 0, limit, infinite=infinite).tolist())
-    if _is_auto(value) or isinstance(value, list | tuple) or np.ndim(value):
+    if not isinstance(value, float) and (_is_auto(value) or _is_several(value)):
         raise DataError(f"fit takes one number for {name}. For a grid, use fit_path or fit_cv.")
     return (settings.number(value, name, 0, limit, infinite=infinite),)

@@ -39,10 +39,12 @@ class Options(NamedTuple):
 
     def asks_for_adaptive(self, single: bool, methods: Sequence[str]) -> bool:
         """It is the default of `fit`, for one external model that names no other method."""
-        etas = list(self.eta.values()) if isinstance(self.eta, Mapping) else [self.eta]
         possible = list(methods) == ["kl"] and self.sources is None
+        if self.eta is None:
+            return single and possible
+        etas = self.eta.values() if isinstance(self.eta, Mapping) else [self.eta]
         if not any(isinstance(eta, str) and eta == "adaptive" for eta in etas):
-            return single and possible and self.eta is None
+            return False
         if methods and not possible:
             raise DataError(
                 'eta="adaptive" takes one external model, with the default method and no sources. '

@@ -72,7 +72,8 @@ def ordinary_covariance(study: Study, solution: Solution) -> Floats:
     inverse = invert(study.information(coef, columns))
     if study.design.robust:
         inverse = _sandwich(study, coef, columns, inverse)
-    cov = embed(inverse, columns, study.width)
+    whole = len(columns) == study.width
+    cov = (inverse + inverse.T) / 2 if whole else embed(inverse, columns, study.width)
     for j in solution.diverging:
         cov[j, :] = cov[:, j] = np.nan
         cov[j, j] = np.inf

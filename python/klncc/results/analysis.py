@@ -115,8 +115,8 @@ class Analysis(Estimate):
     def own(self) -> Solution:
         """The solution by the target's own columns."""
         positions, found = self.call.plan.target.positions, self.found
-        diverging = [k for k, j in enumerate(positions) if j in found.diverging]
-        return found._replace(coef=found.coef[positions], diverging=diverging)
+        diverging = found.diverging and np.flatnonzero(np.isin(positions, found.diverging)).tolist()
+        return Solution(found.coef[positions], found.status, found.kkt, found.loglik, diverging)
 
     @property
     def known_coef(self) -> Floats:

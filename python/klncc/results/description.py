@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -40,9 +41,8 @@ def penalty(plan: Plan, setting: Setting) -> list[str]:
 def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[Warning]]]:
     """What is wrong with any of the solutions, once each."""
     found: list[tuple[str, type[Warning]]] = []
-    shown = plan.shown
-    unknown = shown & np.isnan(sum([s.coef for s in solutions]))[: len(shown)]
-    if unknown.any():
+    gaps = np.isnan(reduce(np.add, [s.coef for s in solutions]))
+    if np.count_nonzero(gaps) and (unknown := plan.shown & gaps[: len(plan.shown)]).any():
         message = (
             f"Cannot estimate {_names(plan, np.flatnonzero(unknown))}: missing, constant within "
             "every set or stratum, or a combination of earlier columns. The coefficient is NaN."
@@ -50,7 +50,7 @@ def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[
         found.append((message, DataWarning))
     found += [(message, DataWarning) for way in plan.ways for message in way.warnings(solutions)]
     if separated := [s for s in solutions if s.status == Status.SEPARATED]:
-        places = np.unique([j % len(shown) for s in separated for j in s.diverging])
+        places = np.unique(np.array([j for s in separated for j in s.diverging]) % len(plan.shown))
         where = f" at {len(separated)} of {len(solutions)} points" if len(solutions) > 1 else ""
         message = (
             f"Found separation{where}: the fit keeps improving as {_names(plan, places)} runs to "
