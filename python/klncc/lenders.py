@@ -6,7 +6,6 @@ import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -22,6 +21,7 @@ from klncc._data.lender import read_coefficients, read_covariance, read_covers, 
 from klncc._data.reference import refuse_unseen_references
 from klncc._design.overlap import Seen
 from klncc._design.study import Observed
+from klncc._inference.intervals import normal_quantile
 from klncc._storage import fields_of, stored
 from klncc._types import ColumnLike
 from klncc.errors import DataError
@@ -127,12 +127,8 @@ class External:
         0.693
         """
         names, values = read_ratios(ratios, lower, upper)
-        logs = np.log(values)
-        level = settings.number(level, "level", 0, 1, exclusive=True)
-        cov = None
-        if logs.shape[1] == 3:
-            width = 2 * NormalDist().inv_cdf((1 + level) / 2)
-            cov = np.diag(((logs[:, 2] - logs[:, 1]) / width) ** 2)
+        logs, z = np.log(values), normal_quantile(level)
+        cov = np.diag(((logs[:, 2] - logs[:, 1]) / (2 * z)) ** 2) if logs.shape[1] == 3 else None
         return cls(dict(zip(names, logs[:, 0], strict=True)), cov, absent=absent, method=method)
 
     def _bind(self, name: Any, table: Provenance, coding: Coding | None = None) -> BoundExternal:

@@ -111,9 +111,8 @@ class _Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         try:
             self._check_held_out(y, groups)
-            return self._criterion(
-                self._study(self._covariates(X, reset=False), y, groups, weights)
-            )
+            model = self._study(self._covariates(X, reset=False), y, groups, weights)
+            return self._criterion(model)
         except ValueError as error:
             if not _in_search():
                 raise
@@ -353,7 +352,7 @@ class CoxEstimator(_Estimator):
         The largest ``kkt`` that counts as converged.
     ties : {"efron", "breslow"}, optional
         The likelihood for tied events. The default is ``"efron"``.
-    criterion : {"deviance", "concordance", "brier"}, default "deviance"
+    criterion : {"deviance", "concordance"}, default "deviance"
         What `score` reports.
 
     Attributes
@@ -435,7 +434,7 @@ class CoxEstimator(_Estimator):
         Returns
         -------
         float
-            Minus the deviance per event, the concordance, or minus the Brier score.
+            Minus the deviance per event, or the concordance.
 
         Examples
         --------

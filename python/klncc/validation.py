@@ -133,7 +133,7 @@ def _population(
 
 
 def _is_of_cohort(model: Estimate | str, cohort: Cohort) -> bool:
-    return isinstance(model, Analysis) and model.call.plan.target.study.rows >= cohort.people
+    return isinstance(model, Analysis) and model.target.study.rows >= cohort.people
 
 
 def _notes(

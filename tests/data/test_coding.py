@@ -43,7 +43,7 @@ def test_new_rows_get_the_training_coding():
     new = coding.encode(data)
     assert_array_equal(new.x, [[5, 0, 1], [NAN] * 3])
     assert_array_equal(new.offset, [0.5, 0.6])
-    assert (list(new.index), new.group_labels, new.array_offset) == ([9, 4], ["b", None], False)
+    assert (list(new.index), new.groups.per_row(), new.array_offset) == ([9, 4], ["b", None], False)
 
 
 def test_a_subset_of_columns_needs_only_its_variables():
@@ -52,7 +52,7 @@ def test_a_subset_of_columns_needs_only_its_variables():
     assert_array_equal(new.x, [[0, 1]])
     assert (new.offset, new.array_offset) == (None, True)
     with pytest.raises(DataError, match="needs the column 'set'"):
-        _ = new.group_labels
+        _ = new.groups.per_row()
 
 
 @pytest.mark.parametrize(
@@ -196,5 +196,5 @@ def test_a_union_of_dummies_made_by_hand_and_a_factor():
 def test_strata_survive_saving():
     table = read("sex + strata(factor(stage), age > median(age))", risk_stratum=["set"])
     new = reloaded(table.coding).encode(DATA[4:])
-    assert new.group_labels == [(2, True, "c"), (3, True, "c")]
+    assert new.groups.per_row() == [(2, True, "c"), (3, True, "c")]
     assert new.risk_strata.per_row() == ["c", "c"]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from klncc._data.column import Floats, listing
 from klncc._data.formula.syntax import column_expression
-from klncc._data.formula.terms import Term, build_matrix
+from klncc._data.formula.terms import Term, encode_terms
 from klncc._data.formula.variable import Variable
 from klncc._data.frame import Frame, require_frame
 from klncc._data.labels import Labelled, cross
@@ -28,6 +28,8 @@ from klncc._data.rows import Rows
 from klncc._data.sampled import stratum_label
 from klncc._storage import stored
 from klncc.errors import DataError
+
+_PASS_LABELS = " Add it, or pass the labels as sets= or strata=."
 
 
 @stored("coding")
@@ -60,13 +62,13 @@ class Coding:
         """The columns of the caller's data that the terms read."""
         if self.terms is None:
             return list(self.columns)
-        return list(dict.fromkeys(n for v in self.variables for n in v.expression.names))
+        return list(dict.fromkeys(name for term in self.terms for name in term.inputs))
 
     def as_terms(self) -> tuple[Term, ...]:
         """The terms, where each column of the array form is a numeric term."""
         if self.terms is not None:
             return self.terms
-        return tuple(Term((Variable(column_expression(c)),), (False,)) for c in self.columns)
+        return tuple(Term.of(Variable(column_expression(c))) for c in self.columns)
 
     def encode(self, data: Any, *, columns: Sequence[str] | None = None) -> NewRows:
         """Code new data as the training data was: all columns, or `columns` in their order."""
@@ -137,20 +139,13 @@ class NewRows:
         if not self._coding.offsets:
             return None
         frame = self._frame_with(self._coding.offsets, "offset")
-        terms = [Term((variable,), (False,)) for variable in self._coding.offsets]
-        values = {v.expression: v.encode(frame) for v in self._coding.offsets}
-        total: Floats = build_matrix(terms, values, self.rows).sum(axis=1)
+        total: Floats = encode_terms([*map(Term.of, self._coding.offsets)], frame).sum(axis=1)
         return total
 
     @cached_property
     def groups(self) -> Labelled:
         """The rows' own sets or strata. Their labels compare with the training table's."""
         return self._labelled(self._coding.strata, "sets or strata")
-
-    @cached_property
-    def group_labels(self) -> list[Any]:
-        """Each row's set or stratum, or None where it is missing."""
-        return self.groups.per_row()
 
     @cached_property
     def risk_strata(self) -> Labelled:
@@ -163,17 +158,14 @@ class NewRows:
         return Labelled(codes, labels)
 
     def _labelled(self, variables: tuple[Variable, ...], what: str) -> Labelled:
-        frame = self._frame_with(variables, what)
+        frame = self._frame_with(variables, what, _PASS_LABELS)
         return cross({variable.label: variable.evaluate(frame) for variable in variables})
 
-    def _frame_with(self, variables: tuple[Variable, ...], what: str) -> Frame:
+    def _frame_with(self, variables: tuple[Variable, ...], what: str, instead: str = "") -> Frame:
         if self._frame is None or not variables:
             raise DataError(f"The model has no column name for the {what}. Pass them separately.")
         for name in (name for variable in variables for name in variable.expression.names):
             if self._frame.find(name) is None:
-                instead = (
-                    "" if what == "offset" else " Add it, or pass the labels as sets= or strata=."
-                )
                 raise DataError(
                     f"The new data needs the column {name!r} for the model's {what}.{instead}"
                 )
@@ -198,9 +190,8 @@ def _from_terms(terms: Sequence[Term], frame: Frame, wanted: tuple[str, ...]) ->
         if made := remaining.intersection(term.names):
             needed.append(term)
             remaining -= made
-    variables = dict.fromkeys(variable for term in needed for variable in term.variables)
-    frame.require(name for variable in variables for name in variable.expression.names)
-    x = build_matrix(needed, {v.expression: v.encode(frame) for v in variables}, frame.rows)
+    frame.require(name for term in needed for name in term.inputs)
+    x = encode_terms(needed, frame)
     return _select(x, tuple(name for term in needed for name in term.names), wanted)
 
 

@@ -18,8 +18,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from klncc._data.missing import is_missing, is_missing_object, missing_as_text, missing_numbers
-from klncc._data.missing import is_number_text as is_number_text
+from klncc._data.missing import (
+    is_missing,
+    is_missing_object,
+    is_number_text,
+    missing_as_text,
+    missing_numbers,
+)
 from klncc._data.printed import as_printed, restored
 from klncc._lazy import narwhals as nw
 from klncc.errors import DataError
@@ -233,9 +238,8 @@ def _from_dictionary(chunks: Any, what: str) -> Column:
     if array.type.ordered:
         return column
     if None in levels and all(map(is_number_text, column.levels or ())):
-        return column._replace(
-            categorical=False
-        )  # numbers that a blank made the reader keep as text
+        # These are numbers, which a blank made the reader keep as text.
+        return column._replace(categorical=False)
     return _encoded(column, what)
 
 

@@ -13,14 +13,13 @@ from klncc._data.formula.syntax import Call, function_of
 from klncc._data.formula.terms import Term, build_matrix, column_names
 from klncc._data.formula.variable import Variable
 from klncc._data.labels import check_spelling, factorise, level_text, plain_level
-from klncc._data.names import fold, match_names
+from klncc._data.names import FACTOR_CALLS, fold, match_names
 from klncc._data.table import ModelMatrix, Provenance
 from klncc.errors import DataError, warn
 
 # What a variable is, apart from how it is coded: its family, and what that is applied to.
 Key: TypeAlias = tuple[str, str]
 
-_FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
 _FAMILIES = {"bs": "bs", "ns": "ns", "poly": "poly", "scale": "scale", "center": "scale"}
 
 
@@ -61,7 +60,7 @@ def _keys(variables: list[Variable]) -> dict[Variable, Key]:
 def _key(variable: Variable) -> Key:
     tree = variable.expression.tree
     family = "factor" if variable.kind == "factor" else _FAMILIES.get(function_of(tree) or "", "")
-    wrappers = _FACTOR_CALLS if family == "factor" else tuple(_FAMILIES)
+    wrappers = FACTOR_CALLS if family == "factor" else tuple(_FAMILIES)
     while isinstance(tree, Call) and tree.arguments and tree.function in wrappers:
         tree = tree.arguments[0]
         wrappers = wrappers if family == "factor" else ()

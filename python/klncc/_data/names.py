@@ -15,7 +15,8 @@ from klncc.errors import DataError
 # R users qualify the functions of these packages, as in `splines::ns`. It changes no meaning.
 PACKAGE_PREFIX = re.compile(r"(?<![\w.])(?:base|splines|stats|survival)::")
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\xad\u200b\u200e\u200f\u2060\ufeff]")
-_FACTOR_CALL = re.compile(r"(?<![\w.])(?:C|factor|as\.factor|relevel)\(")
+FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
+_FACTOR_CALL = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, FACTOR_CALLS))})\(")
 # R has no brackets around a level, no ".0" on a whole one, and no number on a lone basis column.
 _BRACKETS = re.compile(r"(?<=,1\))\[1\]|\[(?:T\.)?|\]")
 _WHOLE_LEVEL = re.compile(r"(?<=\d)\.0(?=\])")
@@ -76,12 +77,12 @@ def _spelling(name: str, ignore_case: bool) -> tuple[str, ...]:
     text = PACKAGE_PREFIX.sub("", _INVISIBLE.sub("", name))
     text = _IGNORED.sub("", text).replace("**", "^").replace("'", '"')
     text = _DECIMAL.sub(lambda number: f"{float(number[0]):.15g}", text)
-    text = ":".join(map(_plain_level, _split(_without_factor_calls(text), ":")))
+    text = ":".join(map(_plain_level, split_outside_brackets(_without_factor_calls(text), ":")))
     text = re.sub(r"(?<=.)(?:TRUE|True)(?=:|$)", "", text).replace("FALSE", "False")
     return tuple(sorted((text.casefold() if ignore_case else text).split(":")))
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split_outside_brackets(text: str, separator: str) -> list[str]:
     cuts = [k for k, character in outside_brackets(text) if character == separator]
     return [text[a + 1 : b] for a, b in pairwise([-1, *cuts, len(text)])]
 
@@ -92,7 +93,7 @@ def _plain_level(text: str) -> str:
         start = len("strata(")
         end = next((k for k, c in outside_brackets(text, start) if c == ")"), len(text))
         level = text[end + 1 :]
-        for argument in _split(text[start:end], ","):
+        for argument in split_outside_brackets(text[start:end], ","):
             level = re.sub(rf"(^|,){re.escape(argument)}=", r"\1", level, count=1)
         text = text[: end + 1] + level
     if not text.startswith("interaction("):  # whose level 1.0 is a 1 and a 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from klncc._data.formula.terms import Term, build_matrix
 from klncc._data.formula.variable import Variable, as_covariate, learn, settle_pi
 from klncc._data.frame import Frame
 from klncc._data.labels import factorise, level_text
-from klncc._data.names import PACKAGE_PREFIX, fold, outside_brackets
+from klncc._data.names import PACKAGE_PREFIX, fold, split_outside_brackets
 from klncc.errors import DataError, warn
 
 # `stage2` can be a level of the numbers 1 to 4, but `age50` is more likely a slip.
@@ -24,11 +23,8 @@ _MAX_NUMERIC_LEVELS = 10
 def omitted_column(name: str, frame: Frame) -> Floats | None:
     """Evaluate a coefficient's name, in our spelling or R's. None if it does not fit the data."""
     name = PACKAGE_PREFIX.sub("", name)
-    colons = [k for k, character in outside_brackets(name) if character == ":"]
-    if frame.find(name) is not None or not colons:
-        return _factor_of_product(name.strip(), frame)
-    parts = [name[a + 1 : b].strip() for a, b in pairwise([-1, *colons, len(name)])]
-    values = [_factor_of_product(part, frame) for part in parts]
+    parts = [name] if frame.find(name) is not None else split_outside_brackets(name, ":")
+    values = [_factor_of_product(part.strip(), frame) for part in parts]
     found = [part for part in values if part is not None]
     return np.prod(found, axis=0) if len(found) == len(parts) else None
 
@@ -85,7 +81,7 @@ def _evaluate(expression: Expression, suffix: str, frame: Frame) -> Floats | Non
             f"{expression.label!r} gives several columns. Name one, as in "
             f"{expression.label}[{example}]."
         )
-    return build_matrix([Term((variable,), (False,))], {expression: picked}, frame.rows)[:, 0]
+    return build_matrix([Term.of(variable)], {expression: picked}, frame.rows)[:, 0]
 
 
 def _pick(column: Column, suffix: str, expression: Expression) -> Column | None:

@@ -104,4 +104,4 @@ def _counterparts(term: Term, coding: Coding, frame: Frame) -> set[str]:
 
 
 def _variables(term: Term, frame: Frame) -> set[object]:
-    return {frame.find(name) for variable in term.variables for name in variable.expression.names}
+    return set(map(frame.find, term.inputs))

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Array
+from klncc._design.alignment import Aligned, Columns
+from klncc._design.study import Study
 from klncc._fitting.plan import Plan
+from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Problem
 from klncc._storage import stored
 
@@ -18,6 +23,12 @@ class TargetPlan(Plan):
         self.target, self.ways, self.firth = target, ways, firth
         self.columns, self.penalty, self.tol = target.columns, target.penalty, target.tol
         self.targets = (target.aligned,)
+
+    @staticmethod
+    def alone(study: Study, tol: float, firth: bool = False) -> TargetPlan:
+        """A study on its own columns, with no lender."""
+        columns, penalty = Columns.of(study.coding), Penalty(np.ones(study.width))
+        return TargetPlan(Target(*Aligned.alone(study), columns, penalty, tol), firth=firth)
 
     def _state(self) -> dict[str, object]:
         return {"target": self.target, "ways": self.ways, "firth": self.firth}

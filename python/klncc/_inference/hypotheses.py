@@ -124,10 +124,8 @@ def _set_times(design: Design) -> Floats:
 
 
 def _transformed_times(design: Design, transform: TimeTransform) -> Floats:
-    event, time = (
-        design.event,
-        design.time if isinstance(design, CohortDesign) else _set_times(design),
-    )
+    event = design.event
+    time = design.time if isinstance(design, CohortDesign) else _set_times(design)
     if transform == "log" and time[event].min() <= 0:
         raise DataError('transform="log" needs positive event times. Use "km" or "rank".')
     if transform in ("identity", "log"):

@@ -42,9 +42,7 @@ class Group:
     @staticmethod
     def sampled(sample: Sample, variables: Sequence[str]) -> Group:
         cohort = sample.cohort
-        outcome = [
-            cohort.names[role] for role in ("entry", "time", "event") if role in cohort.names
-        ]
+        outcome = [cohort.names[r] for r in ("entry", "time", "event") if r in cohort.names]
         text = " + ".join(quote(name) for name in variables if name not in outcome) or "1"
         terms = Terms.read(sample, text, None, outcome)
         frame, rows = table_of_people(sample, terms, np.zeros(cohort.people, dtype=bool))

@@ -142,10 +142,8 @@ def net_benefit(
     count, weights = len(thresholds) + 1, population.weights * uncensored
     cell = (bins * count + first) * 2 + event
     used = np.bincount(cell) > 0
-    cell, (ours, theirs, case) = (
-        (used.cumsum() - 1)[cell],
-        np.unravel_index(used.nonzero()[0], (count, count, 2)),
-    )
+    cell = (used.cumsum() - 1)[cell]
+    ours, theirs, case = np.unravel_index(used.nonzero()[0], (count, count, 2))
     worth = np.where(case, 1, -(thresholds / (1 - thresholds))[:, None])
     own, other = (worth * (reached > np.arange(count - 1)[:, None]) for reached in (ours, theirs))
     table = {"threshold": thresholds}
@@ -158,8 +156,5 @@ def net_benefit(
 
 def _error(population: Population, derivatives: Floats) -> tuple[float, float]:
     """The standard error, and its degrees of freedom."""
-    variance, df = (
-        population.variances(derivatives[None]),
-        population.degrees_of_freedom(derivatives[None]),
-    )
-    return float(np.sqrt(variance[0])), min(float(df[0]), 1e12)
+    variance = population.variances(derivatives[None])[0]
+    return float(np.sqrt(variance)), min(population.degrees_of_freedom(derivatives), 1e12)

@@ -28,8 +28,8 @@ class Population:
         """For derivatives that are each person's censoring weight times a value for their cell."""
         return derivatives**2 @ np.bincount(cell, self.outcomes.weight**2)
 
-    def degrees_of_freedom(self, derivatives: Floats) -> Floats:
-        return np.full(len(derivatives), np.inf)
+    def degrees_of_freedom(self, derivatives: Floats) -> float:
+        return np.inf
 
 
 class SampledPopulation(Population):
@@ -44,9 +44,8 @@ class SampledPopulation(Population):
         """`people` are those of the `sampled` who have risks. `cheap` is a risk known for all."""
         self.outcomes, (event, competing, weight) = cohort.take(people), cohort
         # Those who were lost count as a random part of the cases, or of the others.
-        kept = np.bincount(event[people], minlength=2) / np.bincount(
-            event[sampled], minlength=2
-        ).clip(1)
+        judged, drawn = (np.bincount(event[among], minlength=2) for among in (people, sampled))
+        kept = judged / drawn.clip(1)
         basic = [np.ones(len(event)), weight * event, weight * ~event]
         fuller = [*basic, weight * competing]
         if cheap is not None:
@@ -77,9 +76,7 @@ class SampledPopulation(Population):
     def variances_by_cell(self, derivatives: Floats, cell: Codes) -> Floats:
         return self._sample.variances_by_cell(derivatives, cell, self.outcomes.weight)
 
-    def degrees_of_freedom(self, derivatives: Floats) -> Floats:
+    def degrees_of_freedom(self, derivatives: Floats) -> float:
         """Satterthwaite's. A variance that rests on a few large weights is itself uncertain."""
         squares = (derivatives * self.weights) ** 2
-        return np.asarray(
-            2 * squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1).clip(1e-300)
-        ).clip(2)
+        return max(2 * float(squares.sum()) ** 2 / max(float(squares @ squares), 1e-300), 2)

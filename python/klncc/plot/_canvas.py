@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from klncc.errors import DataError
+from klncc.results.estimate import Estimate
 
 GREY = "0.75"
 LINE_LENGTH = 30
@@ -28,6 +29,16 @@ def axes(ax: Axes | None, height: float = 4.2) -> Axes:
 def require(result: object, kind: type, origin: str) -> None:
     if not isinstance(result, kind):
         raise DataError(f"This plot takes the result of {origin}, not a {type(result).__name__}.")
+
+
+def require_converged(estimates: Iterable[Estimate]) -> None:
+    if not all(estimate.solution.converged for estimate in estimates):
+        raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
+
+
+def ratio_label(estimates: Iterable[Estimate], level: float, intervals: bool) -> str:
+    effect = " or ".join(dict.fromkeys(estimate.effect for estimate in estimates)).capitalize()
+    return effect + f", with {100 * level:g}% interval" * intervals
 
 
 def label(name: Any) -> str:

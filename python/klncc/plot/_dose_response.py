@@ -14,7 +14,7 @@ from klncc._data.column import Floats, as_numbers
 from klncc._data.labels import level_text
 from klncc._types import ColumnLike
 from klncc.errors import DataError
-from klncc.plot._canvas import axes, legend
+from klncc.plot._canvas import axes, legend, ratio_label, require_converged
 from klncc.plot._ticks import log_ticks
 from klncc.results.analysis import Analysis
 from klncc.results.contrast import default_reference, input_name
@@ -72,18 +72,15 @@ def dose_response(
     """
     namer = Namer(labels)
     fits = [(name, each) for name, several in named_fits(fit).items() for each in several]
-    if not all(each.solution.converged for _, each in fits):
-        raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
-    first = fits[0][1]
+    every = [each for _, each in fits]
+    require_converged(every)
+    first = every[0]
     column = input_name(first, variable, "variable")
     reference = default_reference(first, column) if reference is None else reference
-    curves = [
-        curve
-        for name, each in fits
-        for curve in _split(
-            Fit(each).curve(column, reference, values=values, by=by, level=level), name, namer
-        )
-    ]
+    curves = []
+    for name, each in fits:
+        table = Fit(each).curve(column, reference, values=values, by=by, level=level)
+        curves += _split(table, name, namer)
     ax = axes(ax)
     ax.axhline(1, color="0.3", linewidth=0.6)
     entries = [(_draw(ax, curve), name) for name, curve in curves]
@@ -93,9 +90,8 @@ def dose_response(
     if rug:
         x = np.concatenate([curve.index for _, curve in curves])
         _rug(ax, first, column, x.min(), x.max())
-    effect = " or ".join(dict.fromkeys(each.effect for _, each in fits)).capitalize()
-    interval = f", with {100 * level:g}% interval" * any(e.cov is not None for _, e in fits)
-    ax.set(xlabel=namer.text(column).replace("$", r"\$"), ylabel=effect + interval)
+    ax.set_xlabel(namer.text(column).replace("$", r"\$"))
+    ax.set_ylabel(ratio_label(every, level, any(each.cov is not None for each in every)))
     legend(ax, entries if len(entries) > 1 else [])
     return ax
 
@@ -113,12 +109,8 @@ def _split(table: pd.DataFrame, name: str, namer: Namer) -> list[tuple[str, pd.D
         parts = (
             namer.text(f"{namer.text(k)} = {v}", (k, v)) for k, v in zip(by, levels, strict=True)
         )
-        curves.append(
-            (
-                ", ".join(filter(None, (name, *parts))),
-                curve.set_axis(curve.index.get_level_values(-1)).sort_index(),
-            )
-        )
+        along = curve.set_axis(curve.index.get_level_values(-1)).sort_index()
+        curves.append((", ".join(filter(None, (name, *parts))), along))
     return curves
 
 

@@ -14,10 +14,11 @@ from klncc._data import match_names, settings
 from klncc._data.column import Floats
 from klncc._inference.intervals import Contrasts
 from klncc.errors import DataError
-from klncc.plot._canvas import ABREAST, axes, label, legend
+from klncc.plot._canvas import ABREAST, axes, label, legend, ratio_label, require_converged
 from klncc.plot._ticks import log_ticks
 from klncc.results import rows as layout
-from klncc.results.estimate import PLAIN, Estimate
+from klncc.results.estimate import Estimate
+from klncc.results.report import PLAIN
 from klncc.results.rows import Fits, Labels, Namer, Row
 
 _WILD = np.log(200)  # An interval that is wider than this does not set the axis.
@@ -90,13 +91,11 @@ def forest(
     """
     named, namer = layout.named_fits(fit), Namer(labels)
     every = [estimate for estimates in named.values() for estimate in estimates]
-    if not all(estimate.solution.converged for estimate in every):
-        raise DataError("The fit has no finite estimate to plot. Use firth=True or a penalty.")
+    require_converged(every)
     wanted, title = _largest(every, top) if columns is None else (_named(every, columns), "")
     rows = _rows(named, wanted, in_order=columns is not None)
     series = _series(named, set(wanted), level)
     ends = _ends(series) if limits is None else _checked(limits)
-    step = 0.8 / len(series)
     ax = axes(ax, 1.3 + len(rows) * max(0.34, (0.2 if ratios else 0.15) * len(series)))
     ax.axvline(1, color="0.3", linewidth=0.6)
     terms = list(dict.fromkeys(term for term, _ in rows))
@@ -106,7 +105,7 @@ def forest(
     ax.set(xscale="log", xlim=np.exp(ends), ylim=(len(rows) - 0.5, -0.5))
     entries = []
     for k, each in enumerate(series):
-        heights = {key: y + (k - (len(series) - 1) / 2) * step for y, key in enumerate(rows)}
+        heights = {key: _height(y, k, series) for y, key in enumerate(rows)}
         entries.append((_draw(ax, each, heights, ends), namer.text(each.name)))
         for key, logs in each.logs.items() if settings.flag(ratios, "ratios") else ():
             if logs is not None:
@@ -116,9 +115,7 @@ def forest(
     names = (": ".join(filter(None, (namer.term(r.term), namer.level(r)))) for r in rows.values())
     ax.set_yticks(range(len(rows)), [*map(label, names)], fontsize="small")
     log_ticks(ax.xaxis)
-    effect = " or ".join(dict.fromkeys(estimate.effect for estimate in every)).capitalize()
-    interval = f", with {100 * level:g}% interval" * any(not e.setting.lam for e in every)
-    ax.set_xlabel(effect + interval)
+    ax.set_xlabel(ratio_label(every, level, any(not each.setting.lam for each in every)))
     legend(ax, entries if len(entries) > 1 else [], above=True)
     ax.set_title(title, pad=6 + 16 * (len(entries) > 1) * -(-len(entries) // ABREAST))
     return ax
@@ -128,12 +125,11 @@ def _largest(estimates: Sequence[Estimate], top: int) -> tuple[list[str], str]:
     """Their names, and a title if any are left out."""
     sizes: dict[str, float] = {}
     for estimate in estimates:
-        size = dict(
-            zip(estimate.columns.names, np.nan_to_num(np.abs(estimate.coef), nan=-1), strict=True)
-        )
+        size = np.nan_to_num(np.abs(estimate.coef), nan=-1)
+        size_of = dict(zip(estimate.columns.names, size, strict=True))
         for term in estimate.columns.coding.as_terms():
             for name in () if layout.has_basis(term) else term.names:
-                sizes[name] = max(sizes.get(name, -1), size[name])
+                sizes[name] = max(sizes.get(name, -1), size_of[name])
     if not sizes:
         raise DataError("The fit has no ratios but those of splines. Use dose_response for them.")
     count = settings.whole(top, "top", 1)
@@ -235,6 +231,10 @@ def _checked(limits: tuple[float, float]) -> Floats:
     return np.asarray(np.log(ends))
 
 
+def _height(row: int, k: int, series: Sequence[_Series]) -> float:
+    return row + (k - (len(series) - 1) / 2) * (0.8 / len(series))
+
+
 def _draw(ax: Axes, series: _Series, heights: dict[_Key, float], ends: Floats) -> Line2D:
     drawn = {key: logs for key, logs in series.logs.items() if logs is not None}
     logs, y = np.array([*drawn.values()]).reshape(-1, 3), np.array([heights[key] for key in drawn])
@@ -254,7 +254,7 @@ def _mark_references(ax: Axes, series: Sequence[_Series], keys: list[_Key], text
     """A level that is the reference of every fit gets one mark, and otherwise one for each fit."""
     for y, key in enumerate(keys):
         marks = [
-            (y + (k - (len(series) - 1) / 2) * 0.8 / len(series), each.colour)
+            (_height(y, k, series), each.colour)
             for k, each in enumerate(series)
             if key in each.logs and each.logs[key] is None
         ]

@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from klncc._borrowing.assisted import assistance, own_covariance
 from klncc._borrowing.exchangeable import exchangeable_covariance
-from klncc._borrowing.way import CovType, Discord, Setting, Way
+from klncc._borrowing.way import CovType, Discord, Setting, Target, Way
 from klncc._data import Provenance
 from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
@@ -31,12 +31,12 @@ from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import agreement, description
-from klncc.results.estimate import PLAIN, Estimate, Report
+from klncc.results.estimate import Estimate
 from klncc.results.margins import Margins, measure
+from klncc.results.report import FIRTH, LIKELIHOOD, OBJECTIVE, PLAIN, ROBUST, Report
 from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
-FIRTH, ROBUST = "Firth's penalised likelihood", "Standard errors are robust."
 _ASSISTED = (
     "The 95% intervals and p-values are valid whether or not the lender is right. They test the "
     "target's own (Firth) estimate, with more of the 5% on the lender's side, so they are not coef "
@@ -107,21 +107,29 @@ class Analysis(Estimate):
         return {"call": self.call, "setting": self.setting, "found": self.found}
 
     @property
+    def plan(self) -> TargetPlan:
+        return self.call.plan
+
+    @property
+    def target(self) -> Target:
+        return self.call.plan.target
+
+    @property
     def studies(self) -> list[Aligned]:
         """Those that have any weight."""
-        return self.call.plan.studies[: 1 if self.setting.tau == 1 else None]
+        return self.plan.studies[: 1 if self.setting.tau == 1 else None]
 
     @property
     def own(self) -> Solution:
         """The solution by the target's own columns."""
-        positions, found = self.call.plan.target.positions, self.found
+        positions, found = self.target.positions, self.found
         diverging = found.diverging and np.flatnonzero(np.isin(positions, found.diverging)).tolist()
         return Solution(found.coef[positions], found.status, found.kkt, found.loglik, diverging)
 
     @property
     def known_coef(self) -> Floats:
         """By the target's columns, with zeros where there is no estimate."""
-        return np.nan_to_num(self.found.coef[self.call.plan.target.positions])
+        return np.nan_to_num(self.found.coef[self.target.positions])
 
     @cached_property
     def seen(self) -> Seen:
@@ -132,7 +140,7 @@ class Analysis(Estimate):
 
     @cached_property
     def cov(self) -> Floats | None:
-        plan, setting, width = self.call.plan, self.setting, len(self.columns.names)
+        plan, setting, width = self.plan, self.setting, len(self.columns.names)
         if setting.lam or width > MAX_DENSE_COLUMNS:
             return None
         if self._is_assisted:
@@ -158,11 +166,11 @@ class Analysis(Estimate):
             return None
         # A lender that has seen the target's people would lean towards their luck.
         ways = self._ways if self.call.overlapping is None else ()
-        return assistance(self.call.plan.target, self._centre, ways)
+        return assistance(self.target, self._centre, ways)
 
     @cached_property
     def discord(self) -> Discord | None:
-        found = (way.discord(self.setting, self.found) for way in self.call.plan.ways)
+        found = (way.discord(self.setting, self.found) for way in self.plan.ways)
         return next(filter(None, found), None)
 
     @cached_property
@@ -171,7 +179,7 @@ class Analysis(Estimate):
 
     @cached_property
     def aliases(self) -> Floats | None:
-        target, unknown = self.call.plan.target, np.isnan(self.coef)
+        target, unknown = self.target, np.isnan(self.coef)
         slopes = np.zeros((unknown.sum(), len(unknown)))
         unpenalised = (target.penalty.factor == 0) | (not self.setting.lam)
         for study, positions in reversed(self.studies):  # The target has the last word.
@@ -202,9 +210,9 @@ class Analysis(Estimate):
 
     @cached_property
     def report(self) -> Report:
-        plan, setting, study = self.call.plan, self.setting, self.call.plan.target.study
+        plan, setting, study = self.plan, self.setting, self.target.study
         loglik, null = self.solution.loglik, study.loglik(np.zeros(study.width))
-        objective = "Objective" if study.design.two_phase else "Log-likelihood"
+        objective = OBJECTIVE if study.design.two_phase else LIKELIHOOD
         heading = [
             *description.counts(study, self.call.provenances[0]),
             *(line for way in plan.ways for line in way.describe(setting)),
@@ -233,18 +241,18 @@ class Analysis(Estimate):
         if not self.found.converged:
             raise DataError("Absolute risk needs a converged fit. Use firth=True or a penalty.")
         if for_intervals not in self._baselines:
-            study, coef = self.call.plan.target.study, self.known_coef
+            study, coef = self.target.study, self.known_coef
             if for_intervals and self._is_assisted and self._centre:
                 coef = np.nan_to_num(self._centre.coef)
             baseline = estimate_baseline(study, coef, for_intervals)
             if for_intervals and study.design.two_phase and self.cov is not None:
-                own = np.ix_(*[self.call.plan.target.positions] * 2)
+                own = np.ix_(*[self.target.positions] * 2)
                 baseline = with_two_phase_errors(baseline, study, coef, self.cov[own])
             self._baselines[for_intervals] = baseline
         return self._baselines[for_intervals]
 
     def tests(self) -> dict[str, tuple[float, int]]:
-        plan, own = self.call.plan, self.own
+        plan, own = self.plan, self.own
         study = plan.target.study
         core = plan.problem(self.setting).blocks[0].core
         gain = own.loglik + core.losses(np.zeros((1, study.width)), study.threads)[0, 0]
@@ -253,12 +261,12 @@ class Analysis(Estimate):
     @cached_property
     def own_cov(self) -> Floats:
         """Of an ordinary fit, by the target's columns."""
-        return ordinary_covariance(self.call.plan.target.study, self.own)
+        return ordinary_covariance(self.target.study, self.own)
 
     @property
     def _ways(self) -> list[Way]:
         """Those that lend, or that tuning could have let lend."""
-        ways = enumerate(self.call.plan.ways)
+        ways = enumerate(self.plan.ways)
         return [way for k, way in ways if k in self.call.searched or way.lends(self.setting)]
 
     @property
@@ -268,21 +276,21 @@ class Analysis(Estimate):
     @property
     def _centre(self) -> OwnEstimate | None:
         """The target's own estimate, which assisted intervals test."""
-        return self.call.plan.target.own.centred if self.found.converged else None
+        return self.target.own.centred if self.found.converged else None
 
     @cached_property
     def _baselines(self) -> dict[bool, Baseline]:
         return {}
 
     def _beside(self) -> dict[str, tuple[Floats, Floats]]:
-        target, width = self.call.plan.target, len(self.coef)
+        target, width = self.target, len(self.coef)
         own = self._centre if self._is_assisted and not self.setting.lam else None
         if own is None and not (self.setting.lam and width > _WIDEST_BESIDE_PENALISED):
             own = target.own.finite
         beside = {}
         if own is not None:
             beside["internal"] = (own.coef, own.cov.diagonal(), target.positions)
-        for model in (term.model for term in self.call.plan.externals):
+        for model in (term.model for term in self.plan.externals):
             if model.has_coefficients:
                 coef = model.coef[model.covered]
                 variance = coef * np.nan if model.cov is None else model.cov.diagonal()[: len(coef)]
@@ -297,7 +305,7 @@ class Analysis(Estimate):
             zeros = np.count_nonzero(self.coef == 0)
             hidden = f" Coefficients that are zero ({zeros}) are not shown." if zeros else ""
             return [f"A penalised fit has no Wald intervals or p-values.{hidden}"]
-        target = self.call.plan.target
+        target = self.target
         notes = [ROBUST] * target.study.design.robust
         if self._is_assisted:
             notes += [_ASSISTED] * (self.assistance is not None)

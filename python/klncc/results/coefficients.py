@@ -15,7 +15,8 @@ from klncc._inference.intervals import normal_quantile
 from klncc._inference.profile import profile_limits
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis
-from klncc.results.estimate import PLAIN, Estimate
+from klncc.results.estimate import Estimate
+from klncc.results.report import PLAIN
 from klncc.results.summary import Cells, Reported, Summary
 from klncc.results.term_names import short_names
 
@@ -193,13 +194,13 @@ class Coefficients(Reported):
     def _ordinary(self, what: str, firth: bool = False) -> Analysis:
         analysis = self._analysis(what)
         setting = analysis.setting
-        if setting.lam or setting.borrows or (analysis.call.plan.firth and not firth):
+        if setting.lam or setting.borrows or (analysis.plan.firth and not firth):
             raise DataError(f"{what} is for an ordinary fit, with no borrowing and no penalty.")
         return analysis
 
     def _profile_limits(self, z: float) -> Floats:
         analysis = self._ordinary("A profile interval", firth=True)
-        plan, target = analysis.call.plan, analysis.call.plan.target
+        plan, target = analysis.plan, analysis.target
         if target.study.design.robust:
             raise DataError(
                 "With clusters, non-integer weights or a parent cohort, a profile interval is not "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 
 from klncc._data import Coding, settings, suggestion
 from klncc._data.column import Array, Column, Floats, listing
-from klncc._data.formula.terms import Term, build_matrix
+from klncc._data.formula.terms import Term, encode_terms
 from klncc._data.frame import Frame, require_frame
+from klncc._data.matrix import dense
 from klncc._data.names import match_names
 from klncc._data.rows import Rows, refuse_reordered
 from klncc._types import ColumnLike, MatrixLike
@@ -188,32 +190,21 @@ def _differences(
     estimate: Estimate, data: Any, reference: Any
 ) -> tuple[Floats, Floats, pd.Index[Any]]:
     """Each row's weights on the fit's columns, its difference in the offset, and its label."""
-    coding, frames = (
-        estimate.columns.coding,
-        [Frame.of(_as_row(side)) for side in (data, reference)],
-    )
-    first, second = frames
-    offsets: list[Term] = []
+    coding, offset = estimate.columns.coding, np.zeros(1)
+    first, second = (Frame.of(_as_row(side)) for side in (data, reference))
     if first is None or second is None:
         columns = coding.columns
-        sides = [
-            coding.encode(frame or side)
-            for frame, side in zip(frames, (data, reference), strict=True)
-        ]
-        _refuse_other_rows(sides[0].rows, sides[1].rows)
+        ours, theirs = coding.encode(first or data), coding.encode(second or reference)
+        _refuse_other_rows(ours.rows, theirs.rows)
     else:
         _refuse_other_rows(first.rows, second.rows)
         terms, offsets = _differing_terms(coding, first, second)
         columns = tuple(dict.fromkeys(name for term in terms for name in term.names))
-        sides = [coding.encode(frame, columns=columns) for frame in frames]
-    ours, theirs = (s.x if isinstance(s.x, np.ndarray) else s.x.toarray() for s in sides)
-    weights, offset = np.zeros((len(ours), len(estimate.coef))), np.zeros(len(ours))
-    weights[:, estimate.labels.get_indexer(pd.Index(columns))] = ours.astype(np.float64) - theirs
-    for sign, frame in zip((1, -1), frames, strict=True):
-        if offsets and frame is not None:
-            values = {v.expression: v.encode(frame) for term in offsets for v in term.variables}
-            offset += sign * build_matrix(offsets, values, frame.rows).sum(axis=1)
-    return weights, offset, sides[0].index
+        ours, theirs = (coding.encode(frame, columns=columns) for frame in (first, second))
+        offset = encode_terms(offsets, first).sum(1) - encode_terms(offsets, second).sum(1)
+    weights = np.zeros((ours.rows.n_kept, len(estimate.coef)))
+    weights[:, estimate.places(columns)] = dense(ours.x).astype(np.float64) - dense(theirs.x)
+    return weights, offset, ours.index
 
 
 def _as_row(side: Any) -> Any:
@@ -237,24 +228,20 @@ def _differing_terms(
     coding: Coding, data: Frame, reference: Frame
 ) -> tuple[list[Term], list[Term]]:
     """The terms and the offsets that read a column in which the two sides differ."""
-    parts = (coding.as_terms(), [Term((variable,), (False,)) for variable in coding.offsets])
-    reads = {
-        term: [name for variable in term.variables for name in variable.expression.names]
-        for term in (*parts[0], *parts[1])
-    }
-    inputs = list(dict.fromkeys(name for names in reads.values() for name in names))
+    parts = (coding.as_terms(), [*map(Term.of, coding.offsets)])
+    inputs = list(dict.fromkeys(name for term in chain(*parts) for name in term.inputs))
     given, other = (_given(frame, inputs, coding) for frame in (data, reference))
     if given != other or not given:
         lacking = listing(sorted(given ^ other)) if given != other else "every variable"
         raise DataError(f"One of data and reference lacks {lacking}. Give both the same variables.")
     differ = {name for name in given if _differ(data.column(name), reference.column(name))}
-    for term, names in reads.items():
-        if differ.intersection(names) and (absent := [n for n in names if n not in given]):
+    terms, offsets = ([t for t in part if differ.intersection(t.inputs)] for part in parts)
+    for term in (*terms, *offsets):
+        if absent := [name for name in term.inputs if name not in given]:
             raise DataError(
                 f"The ratio depends on {listing(absent)}, because of the term {term.label}. Give "
                 "its value on both sides, or in a curve's by=."
             )
-    terms, offsets = ([term for term in part if differ.intersection(reads[term])] for part in parts)
     return terms, offsets
 
 

@@ -21,7 +21,7 @@ class Diagnostics(Coefficients):
     @property
     def loglik_null(self) -> float:
         """The log-likelihood with every coefficient at zero."""
-        study = self._analysis("loglik_null").call.plan.target.study
+        study = self._analysis("loglik_null").target.study
         return study.loglik(np.zeros(study.width))
 
     @property
@@ -76,7 +76,7 @@ class Diagnostics(Coefficients):
         settings.choice(kind, "kind", get_args(ResidualKind))
         dfbeta = kind == "dfbeta"
         analysis = self._ordinary("dfbeta", firth=True) if dfbeta else self._analysis("A residual")
-        study, positions = analysis.call.plan.target.aligned
+        study, positions = analysis.target.aligned
         coef, index = analysis.known_coef, analysis.call.provenances[0].index
         if kind == "martingale":
             return pd.Series(residuals.martingale_residuals(study, coef), index, name=kind)
@@ -123,5 +123,5 @@ class Diagnostics(Coefficients):
         """
         settings.choice(transform, "transform", get_args(TimeTransform))
         analysis = self._ordinary("The proportional-hazards test")
-        study = analysis.call.plan.target.study
+        study = analysis.target.study
         return proportional_hazards_test(study, analysis.own.coef, transform)

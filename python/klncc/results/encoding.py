@@ -93,8 +93,9 @@ def within_sets(linear: Floats, sets: Labelled) -> Floats:
 
 def _encode_table(data: Any, own: Coding, union: Coding) -> tuple[NewRows, tuple[str, ...]]:
     frame = Frame.of(data)
+    data = frame or data
     if union.columns == own.columns or (frame is None and np.shape(data)[-1] != len(union.layout)):
-        return own.encode(data if frame is None else frame), own.columns
+        return own.encode(data), own.columns
     required = set(own.columns)
     if frame is None:
         x = np.asarray(data, dtype=np.float64) if isinstance(data, np.ndarray | list) else None
@@ -104,11 +105,11 @@ def _encode_table(data: Any, own: Coding, union: Coding) -> tuple[NewRows, tuple
         filled = {
             name
             for term in union.as_terms()
-            if all(_has_values(frame, n) for v in term.variables for n in v.expression.names)
-            for name, _ in term.columns()
+            if all(_has_values(frame, n) for n in term.inputs)
+            for name in term.names
         }
     names = tuple(name for name in union.columns if name in required or name in filled)
-    return union.encode(data if frame is None else frame, columns=names), names
+    return union.encode(data, columns=names), names
 
 
 def _has_values(frame: Frame, name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,22 +23,11 @@ from klncc._solver.problem import Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.margins import Margins
+from klncc.results.report import Report
 
 Map = Callable[[Floats], Floats]
 
 _ALIASED = 1e-6  # the relative error with which a contrast may follow the columns' dependence
-
-PLAIN = "plain"  # the name, in `Report.beside`, of a sample's fit without its parent cohort
-
-
-@stored("report")
-class Report(NamedTuple):
-    """What a summary says beside the coefficients."""
-
-    title: str
-    heading: list[str]
-    beside: dict[str, tuple[Floats, Floats]]  # internal and external coefficients, with errors
-    notes: list[str]
 
 
 @stored("estimate")

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from klncc._borrowing.binding import BoundExternal
 from klncc._borrowing.way import Target
 from klncc._data.column import listing
-from klncc._inference.hypotheses import chi_squared_table, quadratic_form
+from klncc._inference.hypotheses import quadratic_form
+from klncc._inference.intervals import normal_quantile
 from klncc._inference.own_fit import OwnFit
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.summary import Reported, Summary
 
-_Z = NormalDist().inv_cdf(0.975)
+_Z = normal_quantile(0.95)
 
 
 @stored("external check")
@@ -123,16 +124,14 @@ class ExternalCheck(Reported):
 
 
 def check_external(target: Target, external: BoundExternal) -> ExternalCheck:
-    slope = OwnFit(
-        target.study.on_columns(external.score(target.study)[:, None]), target.tol
-    ).finite
+    score = target.study.on_columns(external.score(target.study)[:, None])
+    slope = OwnFit(score, target.tol).finite
     if slope is None or np.isnan(slope.coef[0]):
         raise DataError("The external score is constant within every set or stratum.")
     table, statistic, df = _conflicts(target, external)
     if not df:  # With no columns to test, only the slope can conflict.
         statistic, df = (slope.coef[0] - 1) ** 2 / slope.cov[0, 0], 1
-    p_value = chi_squared_table({"overall": (statistic, df)})["p_value"].iloc[0]
-    error = float(np.sqrt(slope.cov[0, 0]))
+    p_value, error = chdtrc(df, statistic), float(np.sqrt(slope.cov[0, 0]))
     return ExternalCheck(float(slope.coef[0]), error, float(statistic), df, float(p_value), table)
 
 
@@ -140,26 +139,22 @@ def _conflicts(target: Target, external: BoundExternal) -> tuple[pd.DataFrame, f
     """Fit the covered columns, with the rest of the external score as an offset."""
     study, columns = target.study, np.flatnonzero(external.covered)
     names = [study.coding.columns[j] for j in columns]
-    own = OwnFit(
-        study.on_columns(study.matrix()[:, columns], external.omitted_score), target.tol
-    ).finite
+    covered = study.on_columns(study.matrix()[:, columns], external.omitted_score)
+    own = OwnFit(covered, target.tol).finite
     internal = np.full(len(names), np.nan) if own is None else own.coef
     difference = internal - external.coef[columns]
     known = np.flatnonzero(~np.isnan(difference))
     error, statistic = np.full(len(names), np.nan), np.nan
     if own is not None:
-        cov = (
-            own.cov if external.cov is None else own.cov + external.cov[: len(names), : len(names)]
-        )
+        cov = own.cov + (0 if external.cov is None else external.cov[: len(names), : len(names)])
         error = np.sqrt(np.where(cov.diagonal() > 0, cov.diagonal(), np.nan))
         statistic = quadratic_form(difference[known], cov[np.ix_(known, known)])
     hidden = 0 if external.has_coefficients else np.nan
-    tests = chi_squared_table({k: (z**2, 1) for k, z in enumerate(difference / error)})
     table = {
         "internal": internal + hidden,
         "external": external.coef[columns] + hidden,
         "difference": difference,
         "se": error,
-        "p_value": tests["p_value"].to_numpy(dtype=np.float64),
+        "p_value": chdtrc(1, (difference / error) ** 2),
     }
     return pd.DataFrame(table, names), statistic, len(known)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ class Fit(Contrasting, TermTests, Diagnostics, Prediction):
     """
 
     @property
-    def eta(self) -> float | str | dict[Any, float | str]:
+    def eta(self) -> float | str | dict[Hashable, float | str]:
         """The external model's weight, or ``"adaptive"``. 0 without one; a dict for several."""
         etas = dict(zip(self._estimate.lenders, self._estimate.eta, strict=True))
         return etas.get(None, etas or 0.0)

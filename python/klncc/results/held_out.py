@@ -61,7 +61,7 @@ class Predictor:
         # Ranks by content make the folds independent of the order of the rows.
         event, _, weight = outcomes.take(self.group.people)
         rank = np.argsort(np.lexsort((self.group.exit, risk, weight)))
-        rng, plan = np.random.default_rng(seed), model.call.plan
+        rng, plan = np.random.default_rng(seed), model.plan
         fold = Units(rank, event, (weight > 0) * 1).deal(folds, rng)
         # A sample is rich in cases. Were only its people held out, the refits' risks would be low.
         fold_of_row, others = fold[person], np.flatnonzero(person < 0)

@@ -48,11 +48,9 @@ class Tester:
         self._estimate, self._refits = estimate, None
         self.known: Mask = ~np.isnan(estimate.tested)
         if isinstance(estimate, Analysis) and not obstacle and method != "wald":
-            plan = estimate.call.plan
-            self._refits, self._positions = (
-                Refits(plan.target.own, plan.firth),
-                plan.target.positions,
-            )
+            plan = estimate.plan
+            self._refits = Refits(plan.target.own, plan.firth)
+            self._positions = plan.target.positions
             self.name = "penalised likelihood ratio" if plan.firth else "likelihood ratio"
         elif estimate.cov is None:
             raise DataError(
@@ -121,4 +119,4 @@ def no_likelihood_ratio(estimate: Estimate) -> str | None:
         return "a fit that borrows from its parent cohort has no likelihood"
     if estimate.setting.borrows or estimate.assistance:
         return "the fit borrows"
-    return "the fit has robust errors" if estimate.call.plan.target.study.design.robust else None
+    return "the fit has robust errors" if estimate.target.study.design.robust else None

@@ -13,9 +13,6 @@ from klncc.results.estimate import Estimate
 from klncc.results.fit import Fit
 from klncc.results.hypothesis import Method, Tester
 
-_SAME_ROWS = (
-    "Drop the incomplete rows first, as with data.dropna(subset=[...]), and fit both to that."
-)
 _PARTS = {"event": "outcomes", "group": "sets or strata", "time": "times", "entry": "entry times"}
 _PARTS |= {"weights": "weights", "offset": "offsets", "ties": "rules for ties"}
 
@@ -72,14 +69,15 @@ def anova(small: Fit, large: Fit, *, test: Method = "auto") -> pd.DataFrame:
 
 
 def _refuse_other_rows(inner: Estimate, outer: Estimate) -> None:
-    sizes = [estimate.report.heading[0] for estimate in (inner, outer)]
+    sizes = inner.report.size, outer.report.size
     if sizes[0] != sizes[1]:
         raise DataError(
-            f"The fits have different rows: {sizes[0]}, against {sizes[1]}. {_SAME_ROWS}"
+            f"The fits have different rows: {sizes[0]}, against {sizes[1]}. Drop the incomplete "
+            "rows first, as with data.dropna(subset=[...]), and fit both to that."
         )
     if not (isinstance(inner, Analysis) and isinstance(outer, Analysis)):
         return
-    designs = [each.call.plan.target.study.design for each in (inner, outer)]
+    designs = [each.target.study.design for each in (inner, outer)]
     for part, what in _PARTS.items():
         if part == "weights" and outer.two_phase:
             continue  # Each model rakes its own, and the test is Wald's, of the larger fit alone.
@@ -98,7 +96,7 @@ def _within(inner: Estimate, outer: Estimate) -> tuple[Floats, list[str]]:
         directions[outer.places(term.names), inner.places(term.names)] = 1
         found[inner.places(term.names)] = True
     if isinstance(inner, Analysis) and isinstance(outer, Analysis):
-        (study, places), (larger, positions) = (e.call.plan.target.aligned for e in (inner, outer))
+        (study, places), (larger, positions) = (e.target.aligned for e in (inner, outer))
         known = np.flatnonzero(~np.isnan(outer.tested[positions]) & larger.varies)
         slopes, found[places] = regress(larger, known, study.values(np.arange(study.width)))
         directions[:, places[study.varies]] = 0

@@ -8,22 +8,23 @@ from itertools import chain
 
 import numpy as np
 
-from klncc._borrowing.way import ADAPTIVE, Setting, Target
+from klncc._borrowing.way import ADAPTIVE, Setting
 from klncc._core import Status
 from klncc._data.column import Floats, listing
-from klncc._design.alignment import Columns, align
+from klncc._design.alignment import align
 from klncc._fitting.target_plan import TargetPlan
 from klncc._inference.intervals import Assistance
 from klncc._inference.rubin import Imputations, between_covariance
-from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Solution
 from klncc._storage import fields_of
 from klncc.errors import DataError, warn
-from klncc.results.analysis import FIRTH, ROBUST, Analysis
-from klncc.results.estimate import Estimate, Report
+from klncc.results.analysis import Analysis
+from klncc.results.estimate import Estimate
 from klncc.results.fit import Fit
 from klncc.results.margins import Margins
+from klncc.results.report import Report, has_statistic
 
+_RECODED = "Each imputation was refitted with the knots, scales and levels of the first."
 _BORROWED = "Each coefficient is the mean of the borrowed ones, and the internal one is pooled."
 
 
@@ -94,17 +95,14 @@ def pool(fits: Iterable[Fit]) -> Fit:
 
 def _refuse_unlike(estimates: Sequence[Estimate]) -> None:
     def traits(each: Estimate) -> dict[str, object]:
+        adaptive = [eta == ADAPTIVE for eta in each.setting.eta]
         return {
             "design or rule for ties": each.report.title,
             "terms": list(dict.fromkeys(each.columns.terms)),
-            "lenders": (
-                each.lenders,
-                each.setting.tau is None,
-                [e == ADAPTIVE for e in each.setting.eta],
-            ),
-            "kind of interval": (each.assistance is None, ROBUST in each.report.notes),
+            "lenders": (each.lenders, each.setting.tau is None, adaptive),
+            "kind of interval": (each.assistance is None, each.report.is_robust),
             "use of the parent cohort": each.two_phase,
-            "use of Firth's penalty": FIRTH in each.report.heading,
+            "use of Firth's penalty": each.report.is_firth,
         }
 
     for k, each in enumerate(estimates):
@@ -121,7 +119,7 @@ def _refuse_unlike(estimates: Sequence[Estimate]) -> None:
                 raise DataError(
                     f"fits[{k}] differs from fits[0] in its {what}. Fit each imputation alike."
                 )
-    if len(sizes := dict.fromkeys(each.report.heading[0] for each in estimates)) > 1:
+    if len(sizes := dict.fromkeys(each.report.size for each in estimates)) > 1:
         warn(
             f"The fits differ in size ({listing(sizes, 2)}). Rubin's rules are for imputations of "
             "one study, and do not combine different studies."
@@ -134,7 +132,7 @@ def _terms(estimate: Estimate) -> object:
 
 def _on_one_coding(estimates: Sequence[Estimate]) -> list[Estimate]:
     """The same name must mean the same column in each."""
-    plain = [each for each in estimates if isinstance(each, Analysis) and not each.call.plan.ways]
+    plain = [each for each in estimates if isinstance(each, Analysis) and not each.plan.ways]
     if len(plain) < len(estimates):
         codings = [set(each.columns.coding.variables) for each in estimates]
         differing = sorted({v.label for v in set.union(*codings) - set.intersection(*codings)})
@@ -147,15 +145,9 @@ def _on_one_coding(estimates: Sequence[Estimate]) -> list[Estimate]:
     studies, tables, _ = align([each.call.observed[0] for each in plain])
     refitted: list[Estimate] = []
     for each, (study, _), table in zip(plain, studies, tables, strict=True):
-        columns, old = Columns(table.columns, table.terms, table.coding), each.call.plan
-        target = Target(
-            study, np.arange(study.width), columns, Penalty(np.ones(study.width)), old.tol
-        )
-        plan = TargetPlan(target, firth=old.firth)
-        solution = plan.problem(each.setting).solve(old.tol)
-        refitted.append(
-            Analysis(replace(each.call, plan=plan, provenances=[table]), each.setting, solution)
-        )
+        plan = TargetPlan.alone(study, each.plan.tol, each.plan.firth)
+        call = replace(each.call, plan=plan, provenances=[table])
+        refitted.append(Analysis(call, each.setting, plan.problem(each.setting).solve(plan.tol)))
     _refuse_unlike(refitted)
     return refitted
 
@@ -179,9 +171,8 @@ def _setting(settings: Sequence[Setting]) -> Setting:
     if all(each == first for each in settings):
         return first
     tau = None if first.tau is None else float(np.mean([each.tau or 0 for each in settings]))
-    return first._replace(
-        eta=tuple(_mean(np.array(each.eta) for each in settings).tolist()), tau=tau
-    )
+    eta = _mean(np.array(each.eta) for each in settings)
+    return first._replace(eta=tuple(eta.tolist()), tau=tau)
 
 
 def _assistance(parts: Sequence[Assistance]) -> Assistance | None:
@@ -211,29 +202,17 @@ def _report(estimates: Sequence[Estimate], recoded: bool) -> Report:
     first, reports = estimates[0], [each.report for each in estimates]
 
     def common(lines: Sequence[list[str]]) -> list[str]:
-        about_one_fit = (
-            "Log-likelihood",
-            "Objective",
-            "Likelihood ratio test",
-            "Wald test",
-            "Score test",
-            "Robust score",
-        )
         shared = (line for line in lines[0] if all(line in other for other in lines))
-        return [line for line in shared if not line.startswith(about_one_fit)]
+        return [line for line in shared if not has_statistic(line)]
 
-    heading = dict.fromkeys([reports[0].heading[0], *common([each.heading for each in reports])])
+    heading = dict.fromkeys([first.report.size, *common([each.heading for each in reports])])
     heading[f"Pooled over {len(estimates)} imputations by Rubin's rules"] = None
     notes = common([each.notes for each in reports])
     notes += [_BORROWED] * bool(first.assistance)
-    notes += [
-        "Each imputation was refitted with the knots, scales and levels of the first."
-    ] * recoded
+    notes += [_RECODED] * recoded
     beside = {}
     for name in (name for name in first.report.beside if all(name in r.beside for r in reports)):
         coef, se = (np.array(each) for each in zip(*(r.beside[name] for r in reports), strict=True))
-        beside[name] = (
-            _mean(coef),
-            np.sqrt(_mean(se**2) + between_covariance(coef, coef).diagonal()),
-        )
+        variance = _mean(se**2) + between_covariance(coef, coef).diagonal()
+        beside[name] = _mean(coef), np.sqrt(variance)
     return Report(first.report.title, list(heading), beside, notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from klncc.results.fit import Fit
 from klncc.results.term_names import is_per_sd, is_quantiles, quantile_ranges, subject
 
 Fits: TypeAlias = "Fit | Mapping[str, Fit | Sequence[Fit]]"
-Labels: TypeAlias = Mapping[Any, str]
+Labels: TypeAlias = Mapping[Hashable, str]
 Key = TypeVar("Key", bound=Hashable)
 
 _LARGEST_PRINTED = 1e4
@@ -173,7 +173,7 @@ def _number(ratio: float, places: int, digits: int) -> str:
 
 
 def _reads_only(term: Term, name: str) -> bool:
-    return len(term.variables) == 1 and term.variables[0].expression.names == (name,)
+    return len(term.variables) == 1 and term.inputs == [name]
 
 
 def _level(variable: Variable, k: int, full: bool) -> str:

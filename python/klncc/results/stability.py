@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +57,7 @@ class Stability(Reported):
         return pd.DataFrame(self._paths, pd.Index(self._lam, name="lam"), self._labels, copy=True)
 
     @property
-    def selected(self) -> list[Any]:
+    def selected(self) -> list[Hashable]:
         """The penalised columns whose probability reaches the threshold."""
         return list(self._labels[self._penalised & (self._paths[-1] >= self.threshold)])
 

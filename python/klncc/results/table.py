@@ -10,6 +10,7 @@ import pandas as pd
 
 from klncc._data import settings
 from klncc._data.column import Floats
+from klncc._data.formula.syntax import function_of
 from klncc._data.formula.terms import Term
 from klncc._data.formula.variable import chooses_reference
 from klncc._inference.intervals import normal_quantile
@@ -106,13 +107,8 @@ def table(
 
     first = [next(column[key] for column in columns.values() if key in column) for key in keys]
     starts = [k == 0 or key[0] != keys[k - 1][0] for k, key in enumerate(keys)]
-    text = [
-        (
-            namer.text("Variable"),
-            [cell.variable * start for cell, start in zip(first, starts, strict=True)],
-        ),
-        (namer.text("Level"), [cell.level for cell in first]),
-    ]
+    variables = [cell.variable * start for cell, start in zip(first, starts, strict=True)]
+    text = [(namer.text("Variable"), variables), (namer.text("Level"), [c.level for c in first])]
     counts = {name: cells(name, "counts") for name in named}
     found = [set(each) - {""} for each in zip(*counts.values(), strict=True)]
     shared = len({each.design for each in every}) == 1 and all(len(each) < 2 for each in found)
@@ -123,9 +119,8 @@ def table(
         if not shared and any(counts[name]):
             text.append((start + namer.text(_COUNTS[estimates[0].design]), counts[name]))
         text.append((start + namer.text(_measure(estimates, level)), cells(name, "ratio")))
-        text += [(start + namer.text("p"), cells(name, "p_value"))] * settings.flag(
-            p_values, "p_values"
-        )
+        if settings.flag(p_values, "p_values"):
+            text.append((start + namer.text("p"), cells(name, "p_value")))
     frame = pd.DataFrame(dict(enumerate(values for _, values in text)), dtype=object)
     return frame.set_axis([heading for heading, _ in text], axis=1)
 
@@ -160,64 +155,54 @@ class _Writer(NamedTuple):
             name = self.namer.term(term)
             cells.update(() if layout.has_basis(term) else self._ratios(estimate, term, name))
             for test, p in self._tests(estimate, term):
-                cells[term.label, test] = _Cell(
-                    name, self.namer.text(test), _p_text(p) or "not available"
-                )
+                text = _p_text(p) or "not available"
+                cells[term.label, test] = _Cell(name, self.namer.text(test), text)
         return cells
 
     def _ratios(self, estimate: Estimate, term: Term, name: str) -> Iterator[tuple[_Key, _Cell]]:
         found = estimate.ratios().take(estimate.places(term.names))
         place = {column: k for k, column in enumerate(term.names)}
-        logs, p_values = (
-            np.c_[found.estimate, np.transpose(found.limits(self.level))],
-            found.p_value,
-        )
+        logs = np.c_[found.estimate, np.transpose(found.limits(self.level))]
+        p_values = found.p_value
         counts = estimate.margins.counts.get(term.label) if estimate.margins else None
         for row in layout.rows_of(term):
             ratio, p = self.namer.text(layout.reference_text(self.digits)), ""
             if row.column is not None:
                 middle, lower, upper = logs[k := place[row.column]]
-                ratio, p = (
-                    layout.ratio_text(middle, lower, upper, self.digits),
-                    _p_text(p_values[k]),
-                )
+                ratio = layout.ratio_text(middle, lower, upper, self.digits)
+                p = _p_text(p_values[k])
             count = _counts(estimate, None if counts is None else counts[row.parts[0]])
             yield row.key, _Cell(name, self.namer.level(row), ratio, count, p)
 
     def _tests(self, estimate: Estimate, term: Term) -> Iterator[tuple[str, float]]:
-        tests = []
-        if len(term.variables) > 1:
-            tests.append(
-                ("p for interaction" if _has_margins(estimate, term) else "p overall", overall)
-            )
-        elif layout.has_basis(term):
-            tests += [
-                ("p overall", overall),
-                *[("p for non-linearity", non_linear)] * is_curved(term),
-            ]
-        for name, test in tests:
-            possible = estimate.cov is not None
+        tests, product = {}, len(term.variables) > 1
+        if product or layout.has_basis(term):
+            pure = product and _has_margins(estimate, term)
+            tests["p for interaction" if pure else "p overall"] = overall
+        if is_curved(term):
+            tests["p for non-linearity"] = non_linear
+        possible = estimate.cov is not None
+        for name, test in tests.items():
             yield name, test(estimate, Tester(estimate), term).p_value if possible else np.nan
+        if self._wants_trend(estimate, term):
+            yield "p for trend", trend(estimate, term, _scores(term)) if possible else np.nan
+
+    def _wants_trend(self, estimate: Estimate, term: Term) -> bool:
         alone = len(term.variables) == 1 and not containing(estimate, term)
         if self.ordered is None:
-            if alone and estimate.cov is not None and is_quantiles(term.variables[0]):
-                yield "p for trend", trend(estimate, term, _scores(term))
-        elif term.label in self.ordered:
-            if not alone or len(term.variables[0].levels) < 2:
-                raise DataError(
-                    f"A trend is for a factor that is in no interaction, unlike {term.label}."
-                )
-            yield (
-                "p for trend",
-                np.nan if estimate.cov is None else trend(estimate, term, _scores(term)),
+            return alone and estimate.cov is not None and is_quantiles(term.variables[0])
+        if term.label in self.ordered and not (alone and len(term.variables[0].levels) > 1):
+            raise DataError(
+                f"A trend is for a factor that is in no interaction, unlike {term.label}."
             )
+        return term.label in self.ordered
 
 
 def _has_margins(estimate: Estimate, term: Term) -> bool:
     """Without the terms below it, a product holds main effects too, and is no pure interaction."""
     coding, own = estimate.columns.coding, set(term.variables)
     present = [set(each.variables) for each in coding.as_terms()]
-    stratifying = {v for v in own if v.label.startswith("strata(")}
+    stratifying = {v for v in own if function_of(v.expression.tree) == "strata"}
     return all(own - {v} in present or own - {v} <= stratifying for v in own)
 
 

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from klncc._borrowing.way import Setting, Target
+from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._data import Provenance
 from klncc._data.column import listing
-from klncc._design.alignment import Columns
 from klncc._fitting.target_plan import TargetPlan
 from klncc._fitting.tasks_plan import TasksPlan
-from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Solution
 from klncc._storage import stored
 from klncc.errors import DataError
@@ -104,9 +102,7 @@ class MultiTaskFit(Reported):
         own = Solution(
             joint.coef[places], status, joint.kkt, tasks.task_loglik(k, joint), diverging
         )
-        columns, uniform = Columns(table.columns, table.terms, table.coding), np.ones(study.width)
-        target = Target(study, np.arange(study.width), columns, Penalty(uniform), tasks.tol)
-        call = Call(TargetPlan(target), [table], is_task=True)
+        call = Call(TargetPlan.alone(study, tasks.tol), [table], is_task=True)
         return Fit(Analysis(call, Setting((), None, self.alpha, self.lam), own))
 
     def summary(self) -> Summary:

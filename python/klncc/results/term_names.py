@@ -8,11 +8,11 @@ from itertools import pairwise
 from klncc._data import Coding
 from klncc._data.formula.syntax import Expression, Name, first_argument, function_of
 from klncc._data.formula.variable import Variable
+from klncc._data.names import FACTOR_CALLS
 from klncc._design.alignment import Columns
 
 _LONGEST_LABEL = 30
-_FACTOR_CALLS = ("C", "factor", "as.factor", "relevel")
-_CODINGS = (*_FACTOR_CALLS, "quantiles", "cut", "center", "ns", "bs", "poly", "I")
+_CODINGS = (*FACTOR_CALLS, "quantiles", "cut", "center", "ns", "bs", "poly", "I")
 _WORDY = ("ns", "bs", "cut", "quantiles", "scale", "center", "factor", "as.factor")
 
 
@@ -37,7 +37,7 @@ def has_levels_of(variable: Variable, name: str) -> bool:
 
 def is_quantiles(variable: Variable) -> bool:
     """Whether its levels are Q1, Q2 and so on, in any order."""
-    grouped = function_of(_inside(variable.expression, _FACTOR_CALLS).tree) == "quantiles"
+    grouped = function_of(_inside(variable.expression, FACTOR_CALLS).tree) == "quantiles"
     return grouped and set(variable.levels) <= set(_groups(variable))
 
 

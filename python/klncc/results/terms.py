@@ -97,7 +97,7 @@ def containing(estimate: Estimate, term: Term) -> list[Term]:
 
 
 def _refitted_trend(analysis: Analysis, directions: Floats) -> float:
-    plan = analysis.call.plan
+    plan = analysis.plan
     study, positions = plan.target.aligned
     # The score comes last, so that it is the column to be left out if the others determine it.
     own = OwnFit(study.on_columns(study.times(directions[positions, ::-1])), plan.tol)

@@ -15,13 +15,13 @@ from klncc._data.column import (
     Column,
     any_of,
     as_numbers,
-    is_number_text,
     listing,
     mask_or_none,
     not_numbers,
     read_column,
 )
 from klncc._data.labels import check_spelling, factorise, level_text
+from klncc._data.missing import is_number_text
 from klncc.errors import DataError
 
 # A Column, or a constant: a number, a string, a boolean, or a tuple of them.

@@ -13,6 +13,7 @@ import numpy as np
 from klncc._data.column import Array, Column, Floats, any_of, listing
 from klncc._data.formula.syntax import Expression
 from klncc._data.formula.variable import Variable, as_covariate
+from klncc._data.frame import Frame
 from klncc._data.labels import level_text
 from klncc._data.matrix import is_finite
 from klncc._data.rows import Rows
@@ -30,6 +31,15 @@ class Term:
 
     variables: tuple[Variable, ...]
     full: tuple[bool, ...]
+
+    @staticmethod
+    def of(variable: Variable) -> Term:
+        return Term((variable,), (False,))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns of the caller's data that it reads."""
+        return [name for variable in self.variables for name in variable.expression.names]
 
     @property
     def label(self) -> str:
@@ -117,6 +127,12 @@ def build_matrix(terms: Sequence[Term], values: Mapping[Expression, Column], row
     if missing is not None:
         x[missing] = np.nan
     return x
+
+
+def encode_terms(terms: Sequence[Term], frame: Frame) -> Floats:
+    """The terms' columns for new data."""
+    variables = dict.fromkeys(variable for term in terms for variable in term.variables)
+    return build_matrix(terms, {v.expression: v.encode(frame) for v in variables}, frame.rows)
 
 
 def _is_new(

@@ -18,7 +18,8 @@ from klncc._inference.intervals import Assistance
 from klncc._solver.problem import Solution
 from klncc._version import __version__
 from klncc.errors import DataError
-from klncc.results.estimate import Estimate, Report
+from klncc.results.estimate import Estimate
+from klncc.results.report import Report
 from klncc.results.saving.coding import read_coding, write_coding
 from klncc.results.saving.format_1 import upgraded
 from klncc.results.saving.reporting import read_reporting, write_reporting
@@ -39,11 +40,8 @@ def baselines_of(estimate: Estimate) -> dict[str, Baseline]:
 def count_numbers(estimate: Estimate, baselines: dict[str, Baseline]) -> int:
     """In the parts that can be large."""
     curves = [curve for baseline in baselines.values() for curve in baseline.curves if curve]
-    cov = (
-        0
-        if estimate.cov is None
-        else estimate.cov.size * (1 + bool(estimate.assistance) + bool(estimate.imputations))
-    )
+    matrices = 1 + bool(estimate.assistance) + bool(estimate.imputations)
+    cov = 0 if estimate.cov is None else estimate.cov.size * matrices
     return cov + sum(np.size(part) for curve in curves for part in curve)
 
 
@@ -193,12 +191,7 @@ def _write_report(report: Report) -> dict[str, Any]:
         {"name": name, "coef": write_numbers(coef), "se": write_numbers(se)}
         for name, (coef, se) in report.beside.items()
     ]
-    return {
-        "title": report.title,
-        "heading": report.heading,
-        "beside": beside,
-        "notes": report.notes,
-    }
+    return report._asdict() | {"beside": beside}
 
 
 def _read_report(saved: Field, width: int) -> Report:
