@@ -99,7 +99,9 @@ def _is_auto(value: Any) -> bool:
 
 
 def _is_several(value: Any) -> bool:
-    return isinstance(value, list | tuple) or np.ndim(value) > 0
+    if isinstance(value, float):  # np.ndim is slow beside a small fit
+        return False
+    return _is_auto(value) or isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def _eta_by_model(eta: Any, externals: Sequence[ExternalTerm]) -> list[Any]:
@@ -124,6 +126,6 @@ def _axis(value: Any, name: str, auto: Axis | None, single: bool, high: float | 
         return auto
     if not single:
         return tuple(settings.grid(value, name, 0, limit, infinite=infinite).tolist())
-    if not isinstance(value, float) and (_is_auto(value) or _is_several(value)):
+    if _is_several(value):
         raise DataError(f"fit takes one number for {name}. For a grid, use fit_path or fit_cv.")
     return (settings.number(value, name, 0, limit, infinite=infinite),)

@@ -18,13 +18,13 @@ from klncc.plot._canvas import ABREAST, axes, label, legend, ratio_label, requir
 from klncc.plot._ticks import log_ticks
 from klncc.results import rows as layout
 from klncc.results.estimate import Estimate
-from klncc.results.report import PLAIN
+from klncc.results.report import INTERNAL, PLAIN
 from klncc.results.rows import Fits, Labels, Namer, Row
 
 _WILD = np.log(200)  # An interval that is wider than this does not set the axis.
 _FURTHEST = np.log(1e4)
 _DIGITS = 2
-_STYLES = {"internal": ("0.45", "o"), "borrowed": ("C0", "D")}
+_STYLES = {INTERNAL: ("0.45", "o"), "borrowed": ("C0", "D")}
 _WITH_COHORT = "with its cohort"
 _COLOURS, _MARKERS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9"), "os^Dv"
 
@@ -203,7 +203,7 @@ def _series(named: dict[str, list[Estimate]], wanted: set[str], level: float) ->
             _Series(name, colour, marker, logs(each)) for (name, each), colour, marker in styles
         ]
     colours, series = cycle(_COLOURS[1:]), []
-    names = {PLAIN: "sample alone", "internal": _WITH_COHORT} if first.two_phase else {}
+    names = {PLAIN: "sample alone", INTERNAL: _WITH_COHORT} if first.two_phase else {}
     for name, pair in first.report.beside.items():
         colour, marker = _STYLES.get(name) or (next(colours), "s")
         series.append(

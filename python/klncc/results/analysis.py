@@ -33,7 +33,7 @@ from klncc.errors import DataError
 from klncc.results import agreement, description
 from klncc.results.estimate import Estimate
 from klncc.results.margins import Margins, measure
-from klncc.results.report import FIRTH, LIKELIHOOD, OBJECTIVE, PLAIN, ROBUST, Report
+from klncc.results.report import FIRTH, INTERNAL, LIKELIHOOD, OBJECTIVE, PLAIN, ROBUST, Report
 from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
@@ -289,7 +289,7 @@ class Analysis(Estimate):
             own = target.own.finite
         beside = {}
         if own is not None:
-            beside["internal"] = (own.coef, own.cov.diagonal(), target.positions)
+            beside[INTERNAL] = (own.coef, own.cov.diagonal(), target.positions)
         for model in (term.model for term in self.plan.externals):
             if model.has_coefficients:
                 coef = model.coef[model.covered]

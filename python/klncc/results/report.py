@@ -11,7 +11,8 @@ from typing import NamedTuple
 from klncc._data.column import Floats
 from klncc._storage import stored
 
-PLAIN = "plain"  # the name, in `Report.beside`, of a sample's fit without its parent cohort
+# Names in `Report.beside`: a sample's fit without its parent cohort, and a fit without its lenders.
+PLAIN, INTERNAL = "plain", "internal"
 FIRTH, ROBUST = "Firth's penalised likelihood", "Standard errors are robust."
 LIKELIHOOD, OBJECTIVE = "Log-likelihood", "Objective"
 _TESTS = ("Likelihood ratio test", "Wald test", "Score test", "Robust score test")
