@@ -26,9 +26,9 @@ class Scenario:
     late_entry: bool = False
     caliper: bool = False  # on a confounder with a quadratic effect
     batches: bool = False  # each set shares an assay error
-    missing: str = (
-        ""  # markers are lost "by chance", "with high z1", or "unrecorded" with their rows
-    )
+    # Markers are lost "by chance", "with high z1", or "unrecorded" along with their rows.
+    missing: str = ""
+    gaps: bool = False  # the cohort lacks the surrogate wherever z1 is above 0.5
     tied: bool = False  # times are rounded, and tied cases share a set
     split: bool = False  # each person has up to three rows
     clusters: bool = False  # each stratum has its own coefficients
@@ -73,6 +73,7 @@ class Scenario:
         columns = {"id": np.arange(n), "entry": entry, "time": time, "site": site, "u": u}
         columns |= {"event": cause == 1, "second": cause == 2, "z1": z1, "z2": z2, "x": x, "s": s}
         columns |= {f"g{j}": rng.normal(size=n) for j in range(self.noise)}
+        columns["s"] = np.where(self.gaps & (z1 > 0.5), np.nan, s)
         return _split(pd.DataFrame(columns)) if self.split else pd.DataFrame(columns)
 
     def sample(self, cohort: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

@@ -28,6 +28,7 @@ SCENARIOS = {
     "10% of markers missing": Scenario(missing="by chance"),
     "markers missing with high z1": Scenario(missing="with high z1"),
     "10% of rows dropped": Scenario(missing="unrecorded"),
+    "surrogate missing with high z1": Scenario(gaps=True),
     "tied cases share a set": Scenario(tied=True),
     "several rows a person": Scenario(people=3000, rate=0.05, split=True),
     "60 clusters, half the cases": Scenario(

@@ -49,28 +49,31 @@ class RiskSets {
     return product(sampling::sum_over_sets, by_set, sets_.count(), rows());
   }
 
-  py::array_t<double> expected_means(const Array<double>& risk, const Array<double>& values,
-                                     const Array<Row>& controls, Row effort,
-                                     std::uint64_t seed) const {
+  py::tuple redraw(const Array<double>& risk, const Array<double>& values,
+                   const Array<Row>& controls, Row effort, std::uint64_t seed) const {
     require(risk.ndim() == 1 && risk.size() == rows(), "need a risk for each row");
-    const std::vector<Row> counts = to_vector(controls);
-    const auto redraw = [&, risks = risk.data()](const auto& follow_up, const auto& sets,
-                                                 const double* given, std::size_t width,
-                                                 Runtime& runtime) {
-      return sampling::expected_means(follow_up, sets, {risks, given, width, counts, effort, seed},
-                                      runtime);
-    };
-    return product(redraw, values, rows(), sets_.count());
+    const Index width = width_of(values, rows()), sets = sets_.count();
+    const sampling::Redraws given{risk.data(),         values.data(), std::size_t(width),
+                                  to_vector(controls), effort,        seed};
+    const sampling::Expectations found = without_gil(
+        1, [&](Runtime& runtime) { return sampling::redraw(follow_up_, sets_, given, runtime); });
+    return py::make_tuple(to_array(found.means.data(), {sets, width}),
+                          to_array(found.influence.data(), {rows(), width}),
+                          to_array(found.unshared.data(), {width, width}));
   }
 
  private:
   Index rows() const { return length(follow_up_.time); }
 
+  static Index width_of(const Array<double>& values, Index rows) {
+    require(values.ndim() == 2 && values.shape(0) == rows, "the values have the wrong shape");
+    return values.shape(1);
+  }
+
   template <class Function>
   py::array_t<double> product(Function function, const Array<double>& given, Index from,
                               Index to) const {
-    require(given.ndim() == 2 && given.shape(0) == from, "the values have the wrong shape");
-    const Index width = given.shape(1);
+    const Index width = width_of(given, from);
     const double* values = given.data();
     const std::vector<double> result = without_gil(
         1, [&](Runtime& runtime) { return function(follow_up_, sets_, values, width, runtime); });
@@ -93,7 +96,7 @@ void bind_sampling(py::module_& module) {
                     Array<Row>>())
       .def("sum_over_rows", &RiskSets::sum_over_rows)
       .def("sum_over_sets", &RiskSets::sum_over_sets)
-      .def("expected_means", &RiskSets::expected_means);
+      .def("redraw", &RiskSets::redraw);
 }
 
 }  // namespace klncc::bindings

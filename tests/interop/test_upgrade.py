@@ -42,7 +42,7 @@ aligned study: study positions
 analysis: call setting found
 assistance: own shift shared
 augmented design: group labels event ties weights offset cluster person plain_fit sampling score
-    cheap luck host strength share origin remarks
+    cheap luck host strength share origin remarks influence
 baseline: labels curves centre origin
 bound external: name covered coef omitted omitted_coef cov has_coefficients omitted_names
     recoded_terms only_errors

@@ -7,6 +7,7 @@ import pandas as pd
 
 import klncc
 from klncc._design.study import Study
+from klncc._parent.weighted import with_leverage
 
 WILMS = klncc.datasets.load_wilms().assign(age=lambda d: d["age"] / 12)
 KNOWN = WILMS.drop(columns="histol")
@@ -51,7 +52,7 @@ def eligible(cohort, cases, match=(), caliper=None):
     return allowed
 
 
-def simplified(model, variables=slice(0), joint=True):
+def simplified(model, variables=slice(0), joint=True, leverage=False):
     """The fit of a weighted model that rakes on only some variables, as other programs do."""
     study, design = model._study, model._study.design
     weights = design.sample
@@ -59,5 +60,17 @@ def simplified(model, variables=slice(0), joint=True):
     weights = replace(weights, **kept, leverage=0 * weights.leverage)
     if not joint:
         weights = replace(weights, inclusion=replace(weights.inclusion, risk_sets=None))
-    study = Study(study.matrix(), design.weighted_by(weights), study.coding)
-    return klncc.CoxModel._restore(study, model._provenance, model._provenance.frame).fit()
+    design = design.weighted_by(weights)
+    if leverage:
+        design = with_leverage(Study(study.matrix(), design, study.coding), design)
+    return _refit(model, design)
+
+
+def with_independent_sets(model):
+    """The fit of a matched model whose variance leaves out people's influence as controls."""
+    return _refit(model, replace(model._study.design, influence=None))
+
+
+def _refit(model, design):
+    study = Study(model._study.matrix(), design, model._study.coding)
+    return type(model)._restore(study, model._provenance, model._provenance.frame).fit()

@@ -3,17 +3,22 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import klncc
 from tests.parent.samples import (
+    FOLLOW_UP,
     RELAPSE,
     SAMPLE,
     SURROGATE,
     TERMS,
     WILMS,
     case_cohort,
+    eligible,
     nested,
     simplified,
+    untidy,
+    with_independent_sets,
 )
 
 WEIGHTED = nested().model(TERMS, SURROGATE, method="weighted")
@@ -46,8 +51,7 @@ def test_samuelsens_weights():
 
 
 def test_leverage_widens_the_errors_of_samuelsens_weights():
-    second = nested(WILMS.drop(columns="histol").assign(again=WILMS["rel"]))
-    plain = second.model(TERMS, method="weighted", event="again")._study.design.plain_fit
+    plain = simplified(WEIGHTED, leverage=True)
     same(plain.se, [0.183221, 0.179973, 0.221287, 0.024805, 0.163793])
 
 
@@ -67,7 +71,11 @@ def test_the_matched_estimator_is_within_its_redraws_error_of_the_exact_one():
     assert_allclose(
         model.fit().coef, [0.645251, 0.618330, 1.027736, 0.101720, 1.717950], atol=0.004
     )
-    assert_allclose(model.fit().se, [0.139473, 0.133306, 0.153438, 0.018605, 0.174210], rtol=0.002)
+    assert_allclose(
+        with_independent_sets(model).se,
+        [0.139473, 0.133306, 0.153438, 0.018605, 0.174210],
+        rtol=0.002,
+    )
 
 
 def test_the_matched_estimator_with_every_control_drawn(monkeypatch):
@@ -75,7 +83,41 @@ def test_the_matched_estimator_with_every_control_drawn(monkeypatch):
     model = nested().model(TERMS, SURROGATE)
     same(model._study.design.strength, 0.868607)
     same(model.fit().coef, [0.645251, 0.618330, 1.027736, 0.101720, 1.717950])
-    same(model.fit().se, [0.139473, 0.133306, 0.153438, 0.018605, 0.174210])
+    same(with_independent_sets(model).se, [0.139473, 0.133306, 0.153438, 0.018605, 0.174210])
+
+
+@pytest.mark.parametrize("case_fraction", [1, 0.6])
+def test_the_matched_variance_counts_peoples_influence_as_controls(case_fraction):
+    """Every pair of a case and a possible control is written out, in risk sets of under 64."""
+    cohort, rule = untidy(100), FOLLOW_UP | {"match": "site"}
+    sample = klncc.sample_ncc(cohort, **rule, controls=1, case_fraction=case_fraction, seed=1)
+    design = klncc.NestedCaseControl(cohort.drop(columns="x"), sample, **rule)
+    model = design.model("z + x", "s")
+    fit, share = model.fit(), model._study.design.strength
+    working = klncc.CoxModel.from_formula("Surv(entry, time, event) ~ z + s + strata(site)", cohort)
+    w, gamma = cohort[["z", "s"]].to_numpy(), working.fit().coef.to_numpy()
+    cases = np.flatnonzero(cohort["event"])
+    allowed = eligible(cohort, cases, ["site"])
+    assert 0 < allowed.sum(axis=1).min() < allowed.sum(axis=1).max() <= 64
+    chance = (allowed / allowed.sum(axis=1, keepdims=True))[..., None]
+    v = (w[cases, None] - w) * expit((w - w[cases, None]) @ gamma)[..., None]
+    e = (chance * v).sum(axis=1)
+
+    case, control = (sample["cohort_row"].to_numpy()[k::2] for k in (0, 1))
+    own, f = np.searchsorted(cases, case), len(case) / len(cases)
+    x, beta = cohort[["z", "x"]].to_numpy(), fit.coef.to_numpy()
+    dx, dw = x[case] - x[control], w[case] - w[control]
+    spread, fitted = (expit(d) * expit(-d) for d in (dw @ gamma, dx @ beta))
+    slopes = share * np.linalg.solve(dw.T * spread @ dw, dw.T * spread @ dx)
+    parts = f * (e - e.mean(axis=0)) @ slopes
+    parts[own] += dx * expit(-dx @ beta)[:, None] - (v[own, control] - e.mean(axis=0)) @ slopes
+    terms = f * chance * (v - e[:, None]) @ slopes
+    influence = terms.sum(axis=0)
+    parts, others = parts + influence[cases], np.delete(influence, cases, axis=0)
+    meat = parts.T @ parts + others.T @ others - np.einsum("kij,kil->jl", terms, terms)
+    bread = np.linalg.inv(dx.T * fitted @ dx)
+    assert_allclose(fit.cov, bread @ meat @ bread, rtol=1e-5)
+    assert not np.allclose(fit.cov, with_independent_sets(model).cov, rtol=0.01, atol=0)
 
 
 def test_case_cohort():
@@ -92,8 +134,4 @@ def test_some_of_the_cases_matched_on_trial():
     assert len(design.inclusion) == 566
     same(design._sample.inclusion.probability.sum(), 569.003971)
     same(simplified(design.model(TERMS, method="weighted")).coef.iloc[-1], 1.768104)
-    again = nested(
-        WILMS.drop(columns="histol").assign(again=WILMS["rel"]), design._sample.frame, match="study"
-    )
-    plain = again.model(TERMS, method="weighted", event="again")._study.design.plain_fit
-    same(plain.se[-1], 0.213224)
+    same(simplified(design.model(TERMS, method="weighted"), leverage=True).se.iloc[-1], 0.213224)

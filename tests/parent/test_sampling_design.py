@@ -35,7 +35,7 @@ def test_sums_are_products_with_the_matrix_of_eligibility(rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_the_expected_mean_of_a_pair_is_exact(rule):
     score, values = COHORT["z"].to_numpy(), COHORT[["z", "s"]].to_numpy().T
-    found = risk_sets(rule).expected_means(score, values, np.ones(len(CASES), dtype=int))
+    found = risk_sets(rule).redraw(score, values, np.ones(len(CASES), dtype=int)).means
     for k, (case, allowed) in enumerate(zip(CASES, eligible(COHORT, CASES, **rule), strict=True)):
         gaps = (values[:, [case]] - values[:, allowed]) / (1 + np.exp(score[case] - score[allowed]))
         assert_allclose(
@@ -43,16 +43,23 @@ def test_the_expected_mean_of_a_pair_is_exact(rule):
         )
 
 
-def test_the_expected_mean_of_larger_sets_is_that_of_all_their_draws():
+def test_larger_sets_expect_what_all_their_draws_give(monkeypatch):
+    monkeypatch.setattr("klncc._design.risk_sets._CONTROLS_DRAWN", 10**6)
     cohort = untidy(30)
     cases, score = np.flatnonzero(cohort["event"]), cohort["z"].to_numpy()
     values = cohort["s"].to_numpy()
-    found = risk_sets({}, cohort).expected_means(score, values[None], np.full(len(cases), 3))[0]
-    exact = []
-    for case, allowed in zip(cases, eligible(cohort, cases), strict=True):
+    found = risk_sets({}, cohort).redraw(score, values[None], np.full(len(cases), 3))
+    exact, influence = [], np.zeros((len(cases), len(cohort)))
+    for k, (case, allowed) in enumerate(zip(cases, eligible(cohort, cases), strict=True)):
         draws = np.array([(case, *draw) for draw in combinations(np.flatnonzero(allowed), 3)])
-        exact.append(np.average(values[draws], 1, np.exp(score[draws])).mean())
-    assert_allclose(found, exact, atol=0.03)  # 333 draws, of a mean that varies by about 0.5
+        means = np.average(values[draws], 1, np.exp(score[draws]))
+        exact.append(means.mean())
+        others = (np.delete(draws, j, axis=1) for j in (1, 2, 3))
+        moves = np.array([np.average(values[d], 1, np.exp(score[d])) - means for d in others])
+        np.add.at(influence[k], draws[:, 1:].T, (moves - moves.mean()) / len(draws))
+    assert_allclose(found.means[0], exact, atol=0.002)
+    assert_allclose(found.influence[0], influence.sum(axis=0), atol=0.005)
+    assert found.unshared.item() == pytest.approx((influence**2).sum(), rel=0.005)
 
 
 @pytest.mark.filterwarnings("ignore:.*short of controls")
@@ -82,17 +89,6 @@ def test_raking_gives_the_totals_or_nothing():
     slopes = np.linalg.lstsq(values[:3].T, np.log(raked / weights), rcond=None)[0]
     assert_allclose(weights * np.exp(slopes @ values[:3]), raked)
     assert rake(weights, values, totals * [1, 9, 1, 9]) is None
-
-
-def test_what_the_whole_cohort_estimates_adds_to_the_variance():
-    """The mean of z less the same mean from the cohort has only the sample's own variance."""
-    sample = klncc.sample_ncc(COHORT, **FOLLOW_UP, controls=1, seed=0)
-    design = klncc.NestedCaseControl(COHORT.drop(columns="x"), sample, **FOLLOW_UP)
-    weights = design.model("z + x", method="weighted")._study.design.sample
-    u = COHORT["u"].to_numpy()[None]
-    own = u[:, weights.people]
-    phase_one = (u**2).sum() - (own**2 * weights.values).sum()
-    assert_allclose(weights.variance(own, -u), weights.sampling_variance(own) + phase_one)
 
 
 def test_guests_go_to_hosts_of_their_own_kind_where_there_are_any():

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import klncc
 from klncc import DataError, plot
 from klncc._inference import two_phase_baseline
-from tests.parent.samples import RELAPSE, SURROGATE, TERMS, WILMS, nested
+from tests.parent.samples import RELAPSE, SURROGATE, TERMS, WILMS, nested, with_independent_sets
 
 matplotlib.use("agg")
 
@@ -82,6 +82,14 @@ def test_every_way_of_borrowing(model, way, cov_type, lender):
     (lower, upper), risk = fit.risk_interval(NEW, 1500), fit.predict_risk(NEW, 1500)
     assert ((lower <= risk) & (risk <= upper) & (lower < upper)).all(axis=None)
     assert "plain" in fit.summary()
+
+
+@pytest.mark.parametrize("cov_type", ["bias-aware", "exchangeable"])
+@pytest.mark.parametrize("method", MODELS)
+def test_a_lender_with_a_column_that_the_model_lacks(method, cov_type):
+    model = DESIGN.model("C(stage) + C(histol)", SURROGATE, method=method)
+    own, fit = model.fit(), model.fit(external=SOURCE.fit(), eta=1, cov_type=cov_type)
+    assert (np.diff(fit.conf_int()) < 1.1 * np.diff(own.conf_int())).all()
 
 
 def test_kl_at_full_weight_leaves_nothing_of_the_linear_term(model):
@@ -173,10 +181,10 @@ def test_term_tests_contrasts_and_pooling_use_the_designs_covariance(method):
         MODELS[method].scan(np.ones((len(fit.predict()), 1)))
 
 
-def test_dfbeta_gives_the_covariance_when_every_case_has_a_set():
+def test_dfbeta_gives_the_covariance_of_independent_sets_when_every_case_has_one():
     model = nested().model(TERMS, SURROGATE)
     by_set = model.fit().residuals("dfbeta").groupby(model._study.design.group).sum()
-    assert_allclose(by_set.T @ by_set, model.fit().cov)
+    assert_allclose(by_set.T @ by_set, with_independent_sets(model).cov)
 
 
 def test_the_weighted_test_of_proportional_hazards_is_less_sure_than_the_cohorts():
@@ -211,9 +219,9 @@ def test_the_matched_risk_interval_counts_the_covariance_of_the_baseline_with_th
     steps = (columns["set_time"][::2] <= 700) * 2 / (columns["at_risk"][::2] * risk.sum(1))
     slope = steps @ (person - np.einsum("kij,ki->kj", x, risk / risk.sum(1)[:, None]))
     influence = steps + fit.residuals("dfbeta").groupby(design.group).sum().to_numpy() @ slope
-    assert log_hazard_error(fit, NEW[1:], 700) == pytest.approx(
-        np.linalg.norm(influence) / steps.sum()
-    )
+    as_controls = slope @ (fit.cov - with_independent_sets(model).cov) @ slope
+    error = np.sqrt(influence @ influence + as_controls) / steps.sum()
+    assert log_hazard_error(fit, NEW[1:], 700) == pytest.approx(error, rel=1e-3)
 
 
 def test_the_weighted_risk_interval_follows_the_derivatives_by_the_weights():

@@ -1,16 +1,27 @@
 #include "klncc/sampling/redraws.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "klncc/sampling/random.hpp"
 
 namespace klncc::sampling {
 namespace {
 
 constexpr std::uint64_t kLeastDraws = 16;  // However many controls a set has.
+// A set's part of `unshared` is small unless its pool is, so this many members will do for it.
+constexpr Row kMostSquared = 64;
+// Of a set's risk. What is left without one control is a difference, which rounding may wipe out.
+constexpr double kLeastRest = 1e-10;
 
 class Redrawer : public Visitor {
  public:
-  Redrawer(const Sets& sets, const Redraws& redraws)
-      : means(sets.count() * redraws.width), sets_(sets), given_(redraws), random_(redraws.seed) {}
+  Redrawer(Row rows, const Sets& sets, const Redraws& redraws)
+      : sets_(sets), given_(redraws), width_(redraws.width), random_(redraws.seed) {
+    found.means.resize(sets.count() * width_);
+    found.influence.resize(rows * width_);
+    found.unshared.resize(width_ * width_);
+  }
 
   void visit(const RiskSet& risk_set, Row set, Row eligible) override {
     const Row controls = std::min(given_.controls[set], eligible);
@@ -19,32 +30,31 @@ class Redrawer : public Visitor {
     const bool exact = controls <= 1 || controls == eligible;
     const Row draws = controls ? pool_.size() / controls : 1;
     const Row rounds = exact ? 1 : (wanted + pool_.size() - 1) / pool_.size();
+    const double each = 1.0 / (static_cast<double>(rounds) * draws);
 
-    double of_cases = 0, case_share = 0;
+    double case_risk = 0;
+    of_cases_.assign(width_, 0.0);
     for (const Row* row = sets_.begin(set); row != sets_.end(set); ++row) {
-      of_cases += given_.risk[*row];
+      case_risk += given_.risk[*row];
+      add(of_cases_.data(), given_.risk[*row], given_.values + *row * width_);
     }
-    std::fill(shares_.begin(), shares_.end(), 0.0);
     for (Row round = 0; round < rounds; ++round) {
       if (!exact) random_.shuffle(order_);
       for (Row draw = 0; draw < draws; ++draw) {
-        case_share += share_out(order_.data() + draw * controls, controls, of_cases);
+        take_draw(order_.data() + draw * controls, controls, case_risk);
+        add(found.means.data() + set * width_, each, mean_.data());
       }
     }
-
-    const double each = 1.0 / (static_cast<double>(rounds) * draws);
-    for (const Row* row = sets_.begin(set); row != sets_.end(set); ++row) {
-      add(set, *row, each * case_share * given_.risk[*row]);
-    }
-    for (Row i = 0; i < pool_.size(); ++i) add(set, pool_[i], each * shares_[i] * risks_[i]);
+    if (controls) credit_pool(each * (sets_.end(set) - sets_.begin(set)));
   }
 
-  std::vector<double> means;
+  Expectations found;
 
  private:
   // A systematic sample, in which every eligible row is equally likely.
   void fill_pool(const RiskSet& risk_set, Row size, Row eligible) {
-    pool_.resize(size), order_.resize(size), risks_.resize(size), shares_.resize(size);
+    pool_.resize(size), order_.resize(size), risks_.resize(size), values_.resize(size * width_);
+    times_drawn_.assign(size, 0.0), moves_.assign(size * width_, 0.0);
     if (size == 0) return;
     const Row step = eligible / size, rest = eligible % size, first = random_.below(eligible);
     std::uint64_t rank = first / size, carried = first % size;
@@ -54,39 +64,70 @@ class Redrawer : public Visitor {
       rank += step + carry, carried -= carry * size;
     }
     risk_set.to_matched_rows(pool_);
-    for (Row i = 0; i < size; ++i) risks_[i] = given_.risk[pool_[i]];
+    for (Row i = 0; i < size; ++i) {
+      risks_[i] = given_.risk[pool_[i]];
+      std::copy_n(given_.values + pool_[i] * width_, width_, values_.data() + i * width_);
+    }
   }
 
-  // Credits the members of one draw with the inverse of their set's total risk, and returns that.
-  double share_out(const Row* members, Row count, double of_cases) {
-    double total = of_cases;
-    for (Row j = 0; j < count; ++j) total += risks_[members[j]];
-    const double share = 1 / total;
-    for (Row j = 0; j < count; ++j) shares_[members[j]] += share;
-    return share;
+  // Finds one draw's mean, and how far each of its controls moves the score by being there.
+  void take_draw(const Row* members, Row count, double total) {
+    mean_ = of_cases_;
+    for (const Row* i = members; i != members + count; ++i) {
+      total += risks_[*i];
+      add(mean_.data(), risks_[*i], values_.data() + *i * width_);
+    }
+    const double inverse = 1 / total;
+    for (double& value : mean_) value *= inverse;
+    for (const Row* i = members; i != members + count; ++i) {
+      const double odds = risks_[*i] / std::max(total - risks_[*i], kLeastRest * total);
+      const double* own = values_.data() + *i * width_;
+      double* move = moves_.data() + *i * width_;
+      for (std::size_t j = 0; j < width_; ++j) move[j] += odds * (mean_[j] - own[j]);
+      ++times_drawn_[*i];
+    }
   }
 
-  void add(Row set, Row row, double weight) {
-    const std::size_t width = given_.width;
-    double* mean = means.data() + set * width;
-    for (std::size_t j = 0; j < width; ++j) mean[j] += weight * given_.values[row * width + j];
+  // A row that is drawn takes another's place, so its influence is its move less the usual one.
+  void credit_pool(double weight) {
+    const Row size = pool_.size(), step = (size + kMostSquared - 1) / kMostSquared;
+    const double drawn = std::accumulate(times_drawn_.begin(), times_drawn_.end(), 0.0);
+    usual_.assign(width_, 0.0);
+    for (Row i = 0; i < size; ++i) add(usual_.data(), 1 / drawn, moves_.data() + i * width_);
+    for (Row i = 0; i < size; ++i) {
+      add(moves_.data() + i * width_, -times_drawn_[i], usual_.data());
+      add(found.influence.data() + pool_[i] * width_, weight, moves_.data() + i * width_);
+    }
+    for (Row i = step / 2; i < size; i += step) {
+      const double* move = moves_.data() + i * width_;
+      for (std::size_t j = 0; j < width_; ++j) {
+        add(found.unshared.data() + j * width_, step * weight * weight * move[j], move);
+      }
+    }
+  }
+
+  void add(double* sum, double weight, const double* values) const {
+    for (std::size_t j = 0; j < width_; ++j) sum[j] += weight * values[j];
   }
 
   const Sets& sets_;
   const Redraws& given_;
+  const std::size_t width_;
   SubsetSampler random_;
   std::vector<Row> pool_, order_;
-  std::vector<double> risks_, shares_;  // By place in the pool.
+  std::vector<double> risks_, times_drawn_;      // By place in the pool.
+  std::vector<double> values_, moves_;           // Places × width.
+  std::vector<double> of_cases_, mean_, usual_;  // By column.
 };
 
 }  // namespace
 
-std::vector<double> expected_means(const FollowUp& follow_up, const Sets& sets,
-                                   const Redraws& redraws, Runtime& runtime) {
+Expectations redraw(const FollowUp& follow_up, const Sets& sets, const Redraws& redraws,
+                    Runtime& runtime) {
   require(redraws.controls.size() == sets.count(), "need a number of controls for each set");
-  Redrawer redrawer(sets, redraws);
+  Redrawer redrawer(follow_up.time.size(), sets, redraws);
   sweep(follow_up, sets, redrawer, runtime);
-  return std::move(redrawer.means);
+  return std::move(redrawer.found);
 }
 
 }  // namespace klncc::sampling

@@ -78,7 +78,7 @@ class ExternalTerm(Way):
         at_model = study.on_columns(study.matrix(), self.model.omitted_score)
         scores = score_residuals(study, coef, places)
         scores -= score_residuals(at_model, self.model.coef, places)
-        influence = np.zeros((study.width, study.rows))
+        influence = np.zeros((study.width, scores.shape[1]))
         influence[places] = invert(study.information(coef, places)) @ scores
         return np.nan_to_num(influence)
 

@@ -3,6 +3,9 @@
 Given the cohort, a set's score v for the cheap columns W has a known mean e. So its luck v − e has
 mean zero, whatever the model. Luck in W predicts luck in any other column's score, by regression
 within the sets, and the likelihood gets the linear term that takes that much away.
+
+Sets are independent given the cohort, but share its people as possible controls. Under a wrong
+model that adds variance, which matters once the luck is gone. It too is predicted from W.
 """
 
 from __future__ import annotations
@@ -37,6 +40,9 @@ class AugmentedDesign(MatchedDesign):
     share: float = 1.0  # of the whole sample's sets
     origin: str = ""  # a line for a summary
     remarks: Sequence[str] = ()
+    # What people do to W's score as possible controls. It has a column for each unit's cases, and
+    # then some for everybody else.
+    influence: Floats | None = None
 
     two_phase = True
     per_row = (*MatchedDesign.per_row, "score", "cheap")
@@ -56,13 +62,21 @@ class AugmentedDesign(MatchedDesign):
         return np.asarray(x @ self._regression.T @ self.luck)
 
     def complete_scores(self, scores: Floats, x: Floats) -> Floats:
-        """A set's cases share its part of the linear term."""
-        parts, cases = self.strength * self.predicted_luck(x), self.set_sizes()[1]
+        """A set's cases share its part of the linear term. The controls' influence comes last."""
+        slopes, cases = self.strength * x @ self._regression.T, self.set_sizes()[1]
+        parts = slopes @ self.luck
         own = parts[:, self.group] * (self.event / np.maximum(cases, 1)[self.group])
-        return np.hstack([scores - own, -parts[:, len(self.labels) :]])
+        as_controls = [] if self.influence is None else [slopes @ self.influence]
+        return np.hstack([scores - own, -parts[:, len(self.labels) :], *as_controls])
 
     def variance_of_total(self, values: Floats) -> Floats:
-        totals = self._by_unit(values)
+        rows, sets = len(self.group), len(self.labels)
+        own, rowless, as_controls = np.split(values, [rows, rows + len(self.host) - sets], axis=1)
+        totals = np.hstack([sum_by(self.group, own), rowless])
+        if self.influence is not None:
+            totals = as_controls + np.pad(
+                totals, [(0, 0), (0, as_controls.shape[1] - len(self.host))]
+            )
         if self.cluster is not None:
             of_set = np.zeros(len(self.labels), dtype=np.int64)
             of_set[self.group] = self.cluster
@@ -73,7 +87,7 @@ class AugmentedDesign(MatchedDesign):
         self, jumps: Jumps, risk: Floats, times: Floats, scores: Floats
     ) -> tuple[Floats, Floats]:
         """A set's jump goes with its score, and with the luck that was taken from it."""
-        columns, sets = self.sampling.columns, len(self.labels)
+        columns = self.sampling.columns
         cases, total = self.set_sizes()[1], np.bincount(self.group, risk)
         first = np.unique(self.group, return_index=True)[1]
         stratum = columns.get(RISK_STRATUM, np.zeros(len(risk)))[first]
@@ -81,7 +95,8 @@ class AugmentedDesign(MatchedDesign):
         at = np.searchsorted(jumps.time, columns["set_time"][first[own]])
         part = (cases * np.bincount(self.group) / (columns["at_risk"][first] * total))[own]
         jump = jumps.hazard[at] * part / np.bincount(at, part)[at]
-        cross = sum_by(at, self._by_unit(scores)[:, :sets][:, own] * jump).cumsum(axis=1)
+        by_set = sum_by(self.group, scores[:, : len(risk)])
+        cross = sum_by(at, by_set[:, own] * jump).cumsum(axis=1)
         until = np.searchsorted(jumps.time, times)
         # The number of cases that got a set was fixed, given the cohort's.
         hazard = jumps.hazard.cumsum()[until]
@@ -96,8 +111,12 @@ class AugmentedDesign(MatchedDesign):
         )
         units = used[self.host]
         host = (used.cumsum() - 1)[self.host[units]]
-        share = self.share * compared.sum() / max(int(self.compared.sum()), 1)
-        return replace(taken, luck=self.luck[:, units] * compared[host], host=host, share=share)
+        part, influence = compared.sum() / max(int(self.compared.sum()), 1), self.influence
+        if influence is not None:  # The cases that are left behind join everybody else.
+            rest = np.setdiff1d(np.arange(influence.shape[1]), np.flatnonzero(units))
+            influence = part * influence[:, np.r_[np.flatnonzero(units), rest]]
+        luck = self.luck[:, units] * compared[host]
+        return replace(taken, luck=luck, host=host, share=self.share * part, influence=influence)
 
     @cached_property
     def _regression(self) -> Floats:
@@ -106,10 +125,6 @@ class AugmentedDesign(MatchedDesign):
         values, vectors = np.linalg.eigh(information)
         values = np.maximum(values, max(_LEAST_INFORMATION * self.share, 1e-300))
         return np.asarray(vectors / values @ (vectors.T @ weighted))
-
-    def _by_unit(self, values: Floats) -> Floats:
-        rows = len(self.group)
-        return np.hstack([sum_by(self.group, values[:, :rows]), values[:, rows:]])
 
 
 def within_sets(design: MatchedDesign, score: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -70,18 +70,13 @@ class Weights:
     def values(self) -> Floats:
         return 1 / self.probability if self.raked is None else self.raked
 
-    def variance(self, derivatives: Floats, known: Floats | None = None) -> Floats:
+    def variance(self, derivatives: Floats) -> Floats:
         """The covariance of estimates, over both the cohort's chance and the sample's.
 
-        `derivatives` is estimates × people: each one's derivative by each person's weight. `known`
-        is estimates × the cohort's people: the influence of anything fitted to the whole cohort.
+        `derivatives` is estimates × people: each one's derivative by each person's weight.
         """
-        weighted = derivatives * self.values
-        variance = weighted @ derivatives.T + self.sampling_variance(derivatives)
-        if known is not None:
-            cross = weighted @ known[:, self.people].T
-            variance += cross + cross.T + known @ known.T
-        return np.asarray(variance)
+        of_cohort = (derivatives * self.values) @ derivatives.T
+        return np.asarray(of_cohort + self.sampling_variance(derivatives))
 
     def sampling_variance(self, derivatives: Floats) -> Floats:
         """Given the cohort. Raking leaves only the part that its variables do not predict."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from klncc._data.column import Array, Codes, Floats
 from klncc._storage import stored
 
 _CONTROLS_DRAWN = 1000  # for each set; chance then adds back 1/1000 of the variance removed
+
+
+class Expectations(NamedTuple):
+    """Of some vectors, over fresh draws of the sets' controls."""
+
+    means: Floats  # vectors × sets: a set's mean, weighted by exp(score)
+    influence: Floats  # vectors × rows: on the sets' total score, from being an eligible control
+    unshared: Floats  # the part of influence @ influence.T that pairs each set with itself
 
 
 @stored("risk sets")
@@ -47,12 +56,16 @@ class RiskSets:
         """From vectors × sets to vectors × rows: the sum over the sets that a row could join."""
         return self._core.sum_over_sets(values.T).T
 
-    def expected_means(self, score: Floats, values: Floats, controls: Codes) -> Floats:
-        """Vectors × sets: a set's mean, weighted by exp(score), averaged over draws of controls."""
-        # In order of score the draws are stratified, and the caller's order counts for nothing.
-        order = np.argsort(score)
-        risk, values = np.exp(score[order]), values.T[order]
-        return self.take(order)._core.expected_means(risk, values, controls, _CONTROLS_DRAWN, 0).T
+    def redraw(self, score: Floats, values: Floats, controls: Codes) -> Expectations:
+        # In order of score the draws are stratified. Time and set break ties, not the rows' order.
+        own_set = np.full(len(score), -1)
+        own_set[self.cases] = self.case_set
+        order = np.lexsort((own_set, score + 1e-9 * self.time / (np.abs(self.time).max() or 1)))
+        influence = np.empty(values.shape[::-1])
+        means, influence[order], unshared = self.take(order)._core.redraw(
+            np.exp(score[order]), values.T[order], controls, _CONTROLS_DRAWN, 0
+        )
+        return Expectations(means.T, influence.T, unshared)
 
     def take(self, rows: Array) -> RiskSets:
         """The same sets among these rows, which must include the cases."""

@@ -54,13 +54,11 @@ def matched_study(sample: NestedSample, terms: Terms, ties: Ties) -> tuple[Table
     if needs_testing(sample, working.filled):
         luck.warn_if_implausible()
 
-    drawn_as = np.zeros(len(design.labels), dtype=np.int64)
-    drawn_as[design.group] = sample.group[kept]
     augmented = AugmentedDesign(
         **fields_of(design),
         score=score[rows],
         cheap=cheap[:, rows].T,
-        **_by_unit(luck, drawn_as, design, np.array([cohort.time + 1e-9 * score, cohort.stratum])),
+        **_by_unit(luck, sample, sample.group[kept], design, score),
         strength=1.0,
         origin=sample.origin,
     )
@@ -128,15 +126,24 @@ def _to_unit_information(design: MatchedDesign, score: Floats, cheap: Floats) ->
     return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T * unit)
 
 
-def _by_unit(luck: Luck, drawn_as: Codes, design: MatchedDesign, keys: Floats) -> dict[str, Any]:
-    """From the sample's units to the design's. `keys` order the cohort's rows, and group them."""
-    hosts = np.flatnonzero(design.compared)
+def _by_unit(
+    luck: Luck, sample: NestedSample, sets: Codes, design: MatchedDesign, score: Floats
+) -> dict[str, Any]:
+    """From the sample's units to the design's. `sets` has the sample's set of each of its rows."""
+    drawn_as, hosts = np.zeros(len(design.labels), dtype=np.int64), np.flatnonzero(design.compared)
+    drawn_as[design.group] = sets
     others = np.setdiff1d(np.arange(len(luck.case_row)), drawn_as[hosts])
+    keys = np.array([sample.cohort.time + 1e-9 * score, sample.cohort.stratum])
     chosen = share_out(*(keys[:, luck.case_row[units]] for units in (others, drawn_as[hosts])))
-    return {
-        "luck": np.hstack([luck.values[:, drawn_as] * design.compared, luck.values[:, others]]),
-        "host": np.r_[np.arange(len(drawn_as)), hosts[chosen]],
-    }
+
+    def arranged(values: Floats) -> Floats:
+        return np.hstack([values[:, drawn_as] * design.compared, values[:, others]])
+
+    fields = {"luck": arranged(luck.values), "host": np.r_[np.arange(len(drawn_as)), hosts[chosen]]}
+    if design.cluster is None:  # A cluster holds its own controls, and so their influence.
+        of_cases, of_others = luck.as_controls(sample)
+        fields["influence"] = np.hstack([arranged(of_cases), of_others])
+    return fields
 
 
 def _settle_strength(

@@ -74,7 +74,7 @@ def weighted_study(
     study = Study.checked(table.x, design, table.coding)
     remarks += [_BATCHES] * isinstance(sample, NestedSample)
     return table, replace(
-        _with_leverage(study, design),
+        with_leverage(study, design),
         plain_fit=_plain_fit(sample, outcome is cohort, study, design, rows),
         remarks=[terms.describe(), *working.notes, *remarks],
     )
@@ -140,7 +140,7 @@ def _weights(
     return weights, remarks
 
 
-def _with_leverage(study: Study, design: WeightedDesign) -> WeightedDesign:
+def with_leverage(study: Study, design: WeightedDesign) -> WeightedDesign:
     """It is found once, from the model's own fit, and then serves every variance."""
     solution = OwnFit(study, TOL).ordinary
     if solution is None:
@@ -172,7 +172,7 @@ def _plain_fit(
     else:
         unraked = replace(design.sample, auxiliary=design.sample.auxiliary[:0])
         x, design = study.matrix(), design.weighted_by(unraked)
-        plain = Study(x, _with_leverage(Study(x, design, study.coding), design), study.coding)
+        plain = Study(x, with_leverage(Study(x, design, study.coding), design), study.coding)
         description = "weighted by 1/π, without raking"
     return plain_fit(plain, OwnFit(plain, TOL).ordinary, description)
 
