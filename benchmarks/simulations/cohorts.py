@@ -107,6 +107,27 @@ class Scenario:
         return cohort, sample, design
 
 
+def counter_matched(
+    cohort: pd.DataFrame, level: pd.Series, each: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Every set has `each` people of each level, its case among them, if so many are at risk.
+
+    A row's weight is its level's share of those at risk, over that level's share of the set.
+    """
+    time, entry, codes = cohort["time"].to_numpy(), cohort["entry"].to_numpy(), level.to_numpy()
+    members, found = [np.flatnonzero(codes == code) for code in np.unique(codes)], []
+    for k, case in enumerate(np.flatnonzero(cohort["event"])):
+        pools = [rows[(entry[rows] < time[case]) & (time[case] <= time[rows])] for rows in members]
+        at_risk, size = sum(map(len, pools)), sum(min(each, len(pool)) for pool in pools)
+        for pool in pools:
+            own, count = pool[pool == case], min(each, len(pool))
+            for row in (*own, *rng.choice(pool[pool != case], count - len(own), replace=False)):
+                weight = len(pool) / at_risk / (count / size)
+                found.append((row, k, 1 * (row == case), time[case], at_risk, weight))
+    sets = pd.DataFrame(found, columns=["row", "set", "case", "set_time", "at_risk", "weight"])
+    return cohort.iloc[sets.pop("row")].reset_index(drop=True).join(sets)
+
+
 def _split(cohort: pd.DataFrame) -> pd.DataFrame:
     pieces = []
     for start, stop in ((0, 0.3), (0.3, 0.6), (0.6, np.inf)):

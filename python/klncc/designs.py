@@ -16,6 +16,7 @@ from klncc._design.design import Ties
 from klncc._parent.matched import matched_study
 from klncc._parent.nested import NestedSample
 from klncc._parent.sample import Sample, SubcohortSample
+from klncc._parent.tables import refuse_sampling_weights
 from klncc._parent.terms import Terms
 from klncc._parent.weighted import weighted_study
 from klncc._storage import stored
@@ -89,15 +90,16 @@ class TwoPhaseDesign:
         0.17
         """
         sample, cohort = self._sample, self._sample.cohort
-        is_nested = isinstance(sample, NestedSample)
         if method is None:
-            method = "matched" if is_nested else "weighted"
+            method = "matched" if isinstance(sample, NestedSample) else "weighted"
         settings.choice(method, "method", ("matched", "weighted"))
         names: dict[str, Any] = dict(cohort.names)
         names |= {k: v for k, v in (("event", event), ("time", time)) if v}
         outcome = cohort if names == cohort.names else Cohort.read(cohort.frame, **names)
         response = [names[role] for role in ("entry", "time", "event") if role in names]
         read = Terms.read(sample, terms, surrogates, response)
+        if isinstance(sample, NestedSample):
+            refuse_sampling_weights(sample, read)
         if method == "weighted":
             return CoxModel.__new__(CoxModel)._hold(
                 *weighted_study(sample, read, outcome, "efron" if ties is None else ties)

@@ -149,9 +149,18 @@ def test_the_parent_cohort_is_no_external_model(model):
             target.fit(external=parent)
 
 
+def test_no_result_gives_the_objective_as_a_log_likelihood(model):
+    fit, path = model.fit(), model.fit_path(lam=[0.1, 0.01])
+    tasks = klncc.MultiTask({"later": model, "earlier": SOURCE}).fit()
+    found = [fit.loglik, fit.loglik_null, path[0].loglik, *path.grid["loglik"], tasks.loglik]
+    assert np.isnan([*found, tasks["later"].loglik]).all()
+    assert tasks["earlier"].loglik == pytest.approx(SOURCE.fit().loglik)
+
+
 def test_diagnostics(model):
     fit, design = model.fit(), model._study.design
     assert np.isnan(fit.aic)
+    assert fit.test_proportional_hazards()["p_value"].between(0, 1).all()
     assert fit.tests()["p_value"].isna().tolist() == [True, False, True, False]
     assert fit.residuals() @ design.row_weights == pytest.approx(0, abs=1e-8)
     assert fit.residuals()[design.event].between(-20, 1).all()

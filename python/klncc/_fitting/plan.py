@@ -63,7 +63,8 @@ class Plan(ABC):
         return self.targets[target].positions
 
     def loglik(self, solution: Solution) -> float:
-        return solution.loglik
+        """NaN with a parent cohort, where the solution's is only an objective."""
+        return np.nan if self.targets[0].study.design.two_phase else solution.loglik
 
     def problem_key(self, setting: Setting) -> Hashable:
         return tuple(way.problem_key(setting) for way in self.ways)

@@ -67,6 +67,8 @@ class TasksPlan(Plan):
         )
 
     def loglik(self, solution: Solution) -> float:
+        if any(target.study.design.two_phase for target in self.targets):
+            return np.nan
         return sum(self.task_loglik(k, solution) for k in range(len(self.names)))
 
     def task_loglik(self, k: int, solution: Solution) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -15,17 +15,15 @@ from klncc._data.column import Array, Codes, Floats, Mask, listing
 from klncc._data.frame import Frame
 from klncc._data.labels import cross
 from klncc._data.outcome import read_event
-from klncc._data.sampled import readable, recorded_columns
-from klncc._design.design import sum_by
+from klncc._data.sampled import recorded_columns
 from klncc._design.inclusion import Inclusion
 from klncc._design.risk_sets import RiskSets
+from klncc._parent.other_rules import Draws
 from klncc._parent.sample import Sample, link, numbers
 from klncc._storage import stored
 from klncc.errors import DataError
 
-_EVIDENCE = np.log(1e6)  # against chance, that counts as proof of another rule
 _ROUNDING = 4 * np.finfo(float).eps  # as the sampler allows at a caliper's edge
-_CLOGIT = "ConditionalLogit can still fit it."
 
 
 @stored("nested sample")
@@ -67,11 +65,13 @@ class NestedSample(Sample):
             rows=rows,
             counted=whole.find(counts := recorded.get("at_risk", "at_risk")) is not None,
         )
+        draws = Draws(cohort, sample.risk_sets, rows, group, case, sample.controls)
         if sample.counted:
             sample._check_counts(numbers(frame, counts), counts)
         else:
-            sample._refuse_hidden_matching()
-        sample._refuse_barred_controls()
+            draws.refuse_hidden_matching()
+        draws.refuse_barred_controls()
+        draws.refuse_counter_matching()
         return sample
 
     @cached_property
@@ -111,61 +111,6 @@ class NestedSample(Sample):
                 f"people ({name}), but this cohort and rule give it {found[k]}. Pass the same "
                 "cohort, entry=, match= and caliper= as when the sample was drawn."
             )
-
-    def _refuse_hidden_matching(self) -> None:
-        """Look for a column of the cohort in which controls are nearer their case than chance."""
-        cohort, risk_sets = self.cohort, self.risk_sets
-        case = np.flatnonzero(self.case)[np.unique(self.group[self.case], return_index=True)[1]]
-        other = np.random.default_rng(0).permutation(case)[self.group]
-        for name, column in readable(cohort.frame.take(self.rows), cohort.frame.names):
-            values = column.values.astype(float)
-            if column.missing is not None or not np.isfinite(values).all():
-                continue
-            furthest = np.abs(values - values[case][self.group]).max()
-            if furthest and (column.levels is not None or len(case) < self.case.sum()):
-                continue
-            # Most columns are cleared cheaply, by cases of other sets that lie just as close.
-            if np.count_nonzero(np.abs(values - values[other]) > furthest) < _EVIDENCE:
-                continue
-            for _, whole in readable(cohort.frame, [name]):
-                everyone = whole.values.astype(float)
-                if whole.missing is not None or not np.isfinite(everyone).all():
-                    continue
-                calipers = [*risk_sets.calipers, (everyone, furthest)]
-                close = replace(risk_sets, calipers=calipers).eligible.clip(1)
-                if self.controls @ np.log(risk_sets.eligible.clip(1) / close) > _EVIDENCE:
-                    found, where = "has its case's value of", "match"
-                    if furthest:
-                        found, where = f"is within {furthest:.3g} of its case in", "caliper"
-                    raise DataError(
-                        f"Every control {found} {name!r}, so the sets were matched on that or on "
-                        f"something like it. State the matching in {where}=."
-                    )
-
-    def _refuse_barred_controls(self) -> None:
-        """Under the rule, some controls are cases later, and some serve twice."""
-        cohort, controls = self.cohort, self.cohort.person[self.rows[~self.case]]
-        case = cohort.in_any_row(cohort.event)
-        chance = self.controls / np.maximum(self.risk_sets.eligible, 1)
-        if not case[controls].any():
-            expected = (
-                chance @ self.risk_sets.sum_over_rows(case[cohort.person][None].astype(float))[0]
-            )
-            if expected > _EVIDENCE:
-                raise DataError(
-                    f"No control is ever a case, though about {expected:.0f} should be. A sample "
-                    "that barred later cases from being controls is not drawn from the risk sets, "
-                    "and cannot borrow from its cohort."
-                )
-        if np.bincount(controls).max(initial=0) < 2:
-            by_row = self.risk_sets.sum_over_sets(np.array([chance, chance**2]))
-            once, squares = sum_by(cohort.person, by_row)
-            if (expected := (once**2 - squares).sum() / 2) > _EVIDENCE:
-                raise DataError(
-                    f"Nobody is a control twice, though about {expected:.0f} repeats should occur. "
-                    "If controls were never reused, the sets are not independent draws from the "
-                    f"risk sets, and the sample cannot borrow from its cohort. {_CLOGIT}"
-                )
 
 
 @dataclass(frozen=True)

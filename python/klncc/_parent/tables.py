@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from klncc._data.column import Codes, Column, Mask
+from klncc._data.column import Codes, Column, Mask, as_numbers
+from klncc._data.formula.variable import learn
 from klncc._data.frame import Frame
 from klncc._data.sampled import readable
 from klncc._parent.nested import NestedSample
+from klncc._parent.other_rules import COUNTER_MATCHED
 from klncc._parent.sample import Sample
 from klncc._parent.terms import Terms
 from klncc.errors import DataError
@@ -21,6 +23,17 @@ def table_of_sets(sample: NestedSample) -> Frame:
     added = [name for name in cohort.frame.names if own.find(name) in (None, *replaced)]
     columns = own.taken(sample.in_set, kept) | cohort.frame.taken(sample.rows, added)
     return Frame.of_columns(columns, own.rows.kept_index().take(sample.in_set))
+
+
+def refuse_sampling_weights(sample: NestedSample, terms: Terms) -> None:
+    """Counter-matching's weights add up, in a set, to its number at risk, its size or 1."""
+    for expression in set(terms.formula.roles["offset"]) - set(terms.cheap_arguments("offset")):
+        offset = as_numbers(learn(expression, table_of_sets(sample), None)[1], expression.text)
+        totals = np.bincount(sample.group, np.exp(offset.clip(max=100)))
+        wholes = sample.at_risk, np.bincount(sample.group), 1
+        adds_up = any(np.isclose(totals, whole, rtol=0.01).mean() > 0.9 for whole in wholes)
+        if adds_up and np.nanstd(offset) > 0.1:  # A small effect adds up by chance.
+            raise DataError(f"offset({expression.text}) holds sampling weights. {COUNTER_MATCHED}")
 
 
 def table_of_people(sample: Sample, terms: Terms, cases: Mask) -> tuple[Frame, Codes]:

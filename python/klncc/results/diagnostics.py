@@ -20,9 +20,9 @@ ResidualKind = Literal["martingale", "score", "dfbeta", "schoenfeld"]
 class Diagnostics(Coefficients):
     @property
     def loglik_null(self) -> float:
-        """The log-likelihood with every coefficient at zero."""
+        """The log-likelihood with every coefficient at zero. NaN where `loglik` is."""
         study = self._analysis("loglik_null").target.study
-        return study.loglik(np.zeros(study.width))
+        return np.nan if study.design.two_phase else study.loglik(np.zeros(study.width))
 
     @property
     def aic(self) -> float:
