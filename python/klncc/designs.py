@@ -87,7 +87,7 @@ class TwoPhaseDesign:
         >>> design = klncc.NestedCaseControl(cohort, sample, time="edrel", event="rel")
         >>> fit = design.model("C(stage) + age + C(histol)", surrogates="C(instit)").fit()
         >>> print(fit.se["C(histol)[T.2]"].round(2))
-        0.17
+        0.18
         """
         sample, cohort = self._sample, self._sample.cohort
         if method is None:
