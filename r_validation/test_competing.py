@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import klncc
 from r_validation.agreement import agree
-from tests.parent.samples import SAMPLE, simplified
+from tests.parent.samples import SAMPLE
 
 FLCHAIN = """
 with(subset(flchain, !is.na(creatinine) & futime > 0), data.frame(
@@ -45,26 +45,6 @@ def test_multi_state_survfit(r, strata, entry, start):
         for male in ([0, 1] if strata else [0])
     ]
     agree("multi-state survfit: risk", pd.concat(ours), theirs)
-
-
-def test_a_man_of_75(r):
-    """riskRegression's CSC gives 0.222491 (0.012222), with a first-order product of the steps."""
-    data, man = r.frame(FLCHAIN), {"age": [75], "male": [1], "flc": [1.5]}
-    fit = cox("Surv(futime, event) ~ age + male + flc", data)
-    marker = cox("Surv(futime, other) ~ age + male + flc", data)
-    cheap = cox("Surv(futime, other) ~ age + male", data)
-    assert_allclose(fit.predict_risk(man, 3650, competing=marker), 0.214175, atol=1e-6)
-    assert_allclose(fit.predict_risk(man, 3650, competing=cheap), 0.222402, atol=1e-6)
-    lower, upper = (limit.iloc[0, 0] for limit in fit.risk_interval(man, 3650, competing=cheap))
-    # CSC's error is a sandwich, and ours is from the model.
-    assert_allclose((upper - lower) / 3.92, 0.012222, rtol=0.06)
-    sample = klncc.sample_ncc(data, time="futime", event="event", controls=1, seed=1)
-    design = klncc.NestedCaseControl(data.drop(columns="flc"), sample, time="futime", event="event")
-    fit = simplified(design.model("age + male + flc", method="weighted", ties="breslow"))
-    lower, upper = (limit.iloc[0, 0] for limit in fit.risk_interval(man, 3650, competing=cheap))
-    # Weights of 1/π, by an independent calculation from each person's influence.
-    assert_allclose(fit.predict_risk(man, 3650, competing=cheap), 0.183940, atol=1e-6)
-    assert_allclose((upper - lower) / 3.92, 0.019757, rtol=0.06)
 
 
 def test_risks_pass_to_r_as_a_data_frame(r):

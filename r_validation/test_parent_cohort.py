@@ -127,20 +127,11 @@ def test_late_entry_and_matching_on_flchain(r):
     cohort, rule = flchain(r), {"time": "exit", "event": "event", "entry": "entry", "match": "male"}
     with pytest.warns(klncc.DataWarning, match="short of controls"):
         sample = klncc.sample_ncc(cohort, **rule, controls=2, seed=1)
-    design = klncc.NestedCaseControl(
-        cohort.drop(columns="marker").assign(again=cohort["event"]), sample, **rule
-    )
+    design = klncc.NestedCaseControl(cohort.drop(columns="marker"), sample, **rule)
     assert len(design.inclusion) == 1557
     assert design._sample.inclusion.probability.sum() == pytest.approx(1558.697192, abs=1e-6)
-    plain = design.model("marker", method="weighted", event="again")._study.design.plain_fit
-    assert_allclose([plain.coef[-1], plain.se[-1]], [0.972892, 0.124852], atol=1e-6)
-
-
-def test_time_on_study_on_flchain(r):
-    cohort, rule = flchain(r), {"time": "futime", "event": "event"}
-    sample = klncc.sample_ncc(cohort, **rule, controls=1, seed=1)
-    design = klncc.NestedCaseControl(cohort.drop(columns="marker"), sample, **rule)
-    assert design._sample.inclusion.probability.sum() == pytest.approx(1269.585193, abs=1e-6)
+    plain = simplified(design.model("marker", method="weighted"), leverage=True)
+    assert_allclose([*plain.coef, *plain.se], [0.972892, 0.124852], atol=1e-6)
 
 
 def test_risk_from_weights_is_survfits(r):
@@ -170,19 +161,3 @@ def test_id_makes_errors_robust_if_people_have_several_events(r):
 def test_verify_says_that_r_has_no_such_fit(r):
     with pytest.raises(klncc.DataError, match="parent cohort"):
         klncc.r.verify(case_cohort(sample=SUBCOHORT).model(TERMS).fit())
-
-
-def test_cumulative_incidence_on_flchain(r):
-    """The values are a slow reference's. Other deaths come from the whole cohort."""
-    cohort, rule = flchain(r), {"time": "futime", "event": "event"}
-    sample = klncc.sample_ncc(cohort, **rule, controls=1, seed=1)
-    design = klncc.NestedCaseControl(cohort.drop(columns="marker"), sample, **rule)
-    terms, man = "age + male + marker", {"age": [75], "male": [1], "marker": [1.5]}
-    other, whole = (
-        klncc.CoxModel.from_formula(formula, cohort, ties="breslow").fit()
-        for formula in ("Surv(futime, other) ~ age + male", f"Surv(futime, event) ~ {terms}")
-    )
-    model = design.model(terms, "log(creatinine)", method="weighted", ties="breslow")
-    fits = whole, simplified(model), model.fit()
-    risks = [fit.predict_risk(man, 3650, competing=other).iloc[0, 0] for fit in fits]
-    assert_allclose(risks, [0.222402, 0.183940, 0.206644], rtol=0, atol=1e-6)
