@@ -1,67 +1,78 @@
-# The median CPU time of a fit from R, beside the same fit from Python in the same process.
+# The CPU time of a fit and its summary from R, beside the same from Python in the same process.
 #
 #   RETICULATE_PYTHON=.venv/bin/python Rscript benchmarks/r_overhead.R
 #
-# An R fit holds its summary, so Python's is timed both with one and without. Python's loop runs
-# wholly in Python, on a pandas frame that is made beforehand.
+# Each side starts from a formula and its own kind of data frame, and ends with the same
+# coefficients, errors and tests. Times are means, so they include R's garbage collections. Python's
+# fit alone, which has no errors yet, is shown too.
 
-library(klncc)
+suppressMessages(library(klncc))
 
-timer <- reticulate::py_run_string(local = TRUE, convert = FALSE, "
-def median(kind, formula, data, repeats, summarise, external):
-    import statistics, time, klncc
-    times = []
+PYTHON <- "
+def run(kind, formula, data, external, repeats, summarise):
+    import klncc
     for _ in range(repeats):
-        start = time.process_time()
         lender = external and klncc.External(external)
         fit = getattr(klncc, kind).from_formula(formula, data).fit(external=lender)
         if summarise:
             fit.summary()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
-")$median
+    return fit.coef.tolist()
+"
 
-cpu <- reticulate::import("time")$process_time
+# Each side's first call is not timed, and neither starts with the other's garbage.
+milliseconds <- function(run, repeats) {
+  cpu <- reticulate::import("time")$process_time
+  run(1L)
+  gc()
+  start <- cpu()
+  run(repeats)
+  1000 * (cpu() - start) / repeats
+}
 
 study <- function(n) {
   set.seed(1)
   x <- matrix(rnorm(n * 8), n, dimnames = list(NULL, paste0("x", 1:8)))
   data.frame(x,
     stage = factor(sample(4, n, TRUE)), set = rep(seq_len(n / 4), each = 4), case = c(1, 0, 0, 0),
-    time = rexp(n, exp(x[, 1] / 2)), event = rbinom(n, 1, 0.3)
+    time = rexp(n, exp(x[, 1] / 2)), event = rbinom(n, 1, 0.3), grade = sample(4, n, TRUE)
   )
 }
 
-measure <- function(name, n, formula, external = NULL) {
-  data <- study(n)
-  repeats <- if (n > 1e4) 15L else 30L
+measure <- function(name, data, formula, external = NULL) {
   is_cox <- grepl("^Surv", formula)
-  fit <- if (is_cox) kl_coxph else kl_clogit
-  r <- median(replicate(repeats, {
-    start <- cpu()
-    fit(as.formula(formula), data, external = external)
-    cpu() - start
-  }))
+  fitter <- if (is_cox) kl_coxph else kl_clogit
+  in_r <- function(repeats) {
+    for (k in seq_len(repeats)) summary(fit <- fitter(as.formula(formula), data, external = external))
+    unname(coef(fit))
+  }
+  python <- reticulate::py_run_string(PYTHON, local = TRUE, convert = FALSE)$run
   frame <- reticulate::r_to_py(data)
-  python <- vapply(c(FALSE, TRUE), function(summarise) {
-    lender <- if (length(external)) as.list(external)
+  in_python <- function(repeats, summarise = TRUE) {
     kind <- if (is_cox) "CoxModel" else "ConditionalLogit"
-    reticulate::py_to_r(timer(kind, formula, frame, repeats, summarise, lender))
-  }, 1)
+    reticulate::py_to_r(python(kind, formula, frame, if (length(external)) as.list(external), repeats, summarise))
+  }
+  stopifnot(all.equal(in_r(1L), in_python(1L)))
+  repeats <- if (nrow(data) > 1e4 && length(external)) 10L else 40L
+  times <- vapply(list(in_r, in_python, function(repeats) in_python(repeats, FALSE)), milliseconds, 1, repeats)
   data.frame(
-    fit = name, rows = n, R_ms = 1000 * r, Python_ms = 1000 * python[1], with_summary_ms = 1000 * python[2],
-    ratio = r / python[1], ratio_with_summary = r / python[2]
+    fit = name, rows = nrow(data), R_ms = times[1], Python_ms = times[2], more_ms = times[1] - times[2],
+    ratio = times[1] / times[2], Python_fit_alone_ms = times[3]
   )
 }
+
+# A process for each job, so that none finds the memory that another has claimed.
+apart <- function(...) parallel::mccollect(parallel::mcparallel(measure(...)))[[1]]
 
 terms <- paste(c(paste0("x", 1:8), "stage"), collapse = " + ")
-sets <- paste("case ~", terms, "+ strata(set)")
 cox <- paste("Surv(time, event) ~", terms)
 table <- do.call(rbind, lapply(c(248, 200000), function(n) {
+  data <- study(n)
   rbind(
-    measure("matched sets", n, sets), measure("Cox", n, cox),
-    measure("Cox, with a spline", n, sub("x2", "splines::ns(x2, 3)", cox)),
-    measure("Cox, borrowing", n, cox, c(x1 = 0.5, x2 = 0.1, x3 = 0))
+    apart("matched sets", data, paste("case ~", terms, "+ strata(set)")),
+    apart("Cox", data, cox),
+    apart("Cox, with factor() and log()", data, sub("x2", "log(x2 + 9)", sub("stage", "factor(grade)", cox))),
+    apart("Cox, with a spline", data, sub("x2", "splines::ns(x2, 3)", cox)),
+    apart("Cox, borrowing", data, cox, c(x1 = 0.5, x2 = 0.1, x3 = 0))
   )
 }))
 print(table, digits = 3, row.names = FALSE, width = 120)

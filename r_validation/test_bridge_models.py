@@ -1,5 +1,7 @@
 """R's fits as external models. Each must lend just the score that R itself predicts."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -151,3 +153,19 @@ def test_glmnet_lends_at_the_chosen_lambda(run):
         assert_allclose(coef(path, lam=0.02), run("coef(path, 0.02)[-1, 1]"))
     with pytest.raises(DataError, match="outside"):
         coef(path, lam=0.001)
+
+
+@pytest.mark.parametrize("with_model", [True, False])
+@pytest.mark.parametrize("options", ["", ", y = FALSE"])
+def test_a_lender_that_has_seen_the_target_is_not_judged(run, with_model, options):
+    def check(rows):
+        fit = run(f"coxph(Surv(rfstime, status) ~ age + nodes + size, {rows}{options})")
+        lender = klncc.r.external(fit, model if with_model else None)
+        assert not pickle.loads(pickle.dumps(lender)).seen.includes(model)
+        return model.check_external(lender)
+
+    model = target("age + nodes + size + hormon")
+    assert check("lender").slope > 0
+    for rows in ("target", "gbsg"):
+        with pytest.raises(DataError, match="independent"):
+            check(rows)

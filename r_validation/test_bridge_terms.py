@@ -170,7 +170,7 @@ def test_unused_levels_do_not_move_the_reference(coxph):
     fit = coxph("f", "subset(a, stage != 4)")
     with pytest.warns(DataWarning, match="f4"):
         assert list(klncc.r.external(fit).coef) == ["f1", "f2"]
-    with pytest.warns(DataWarning), pytest.raises(DataError, match="a level that some rows have"):
+    with pytest.raises(DataError, match="a level that some rows have"):
         klncc.r.external(fit, borrower())
 
 

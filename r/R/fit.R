@@ -65,7 +65,7 @@ kl_clogit <- function(formula, data, weights, subset, na.action,
     method = method, external = external, eta = eta, sources = sources, tau = tau, lambda = lambda,
     alpha = alpha, ...
   )
-  new_fit(run_verb("fit", match.call(), environment(), settings, c(FIT_SETTINGS, "cov.type", "firth"), TRUE))
+  fit_once(match.call(), environment(), settings, matched = TRUE)
 }
 
 #' @rdname kl_clogit
@@ -78,7 +78,12 @@ kl_coxph <- function(formula, data, weights, subset, na.action, ties = c("efron"
     ties = ties, external = external, eta = eta, sources = sources, tau = tau, lambda = lambda,
     alpha = alpha, ...
   )
-  new_fit(run_verb("fit", match.call(), environment(), settings, c(FIT_SETTINGS, "cov.type", "firth"), FALSE))
+  fit_once(match.call(), environment(), settings, matched = FALSE)
+}
+
+fit_once <- function(call, frame, settings, matched) {
+  free_dead_fits() # before there is a frame that will hold the fit: R keeps a survivor for long
+  new_fit(run_verb("fit", call, frame, settings, c(FIT_SETTINGS, "cov.type", "firth"), matched))
 }
 
 #' Files that R and Python both read
@@ -86,8 +91,8 @@ kl_coxph <- function(formula, data, weights, subset, na.action, ties = c("efron"
 #' `kl_save()` writes a fit as JSON, without the data's rows, for `kl_load()` or Python's
 #' `klncc.load()`. Loading runs no code from the file. A loaded fit predicts, reports and lends.
 #'
-#' A fit with a term that only R can compute, such as a function of your own or an ordered factor,
-#' is refused. `saveRDS()` keeps any fit, but with its data, so use `kl_save()` to share one.
+#' A fit with a term that only R can compute, such as a function of your own, is refused.
+#' `saveRDS()` keeps any fit, but with its data, so use `kl_save()` to share one.
 #'
 #' @param fit A klncc fit.
 #' @param file The path.

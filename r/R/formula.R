@@ -18,7 +18,7 @@ function_of <- function(expression) {
 # `columns` holds the expressions for weights, cluster and id. `also` names further variables to
 # send, and `whole` sends every column of the data.
 read_formula <- function(formula, data, matched, columns = list(), subset = NULL, na.action = NULL,
-                         options = list(), also = character(), whole = FALSE) {
+                         options = list(), also = character(), whole = FALSE, abridge = TRUE) {
   if (length(formula) != 3) refuse("The formula needs a response, as in case ~ x + strata(set).")
   is_sample <- sum(grepl(SAMPLED, names(data))) > 1
   if (is_sample && "." %in% all.vars(formula)) {
@@ -37,8 +37,10 @@ read_formula <- function(formula, data, matched, columns = list(), subset = NULL
   matched <- !is_surv
   named <- c(all.vars(terms), also, if (whole || is_sample) names(data))
   scope <- list(data = data, env = env, raw = raw_columns(named, data, env, NROW(outcome)))
+  scope$abridge <- abridge && nrow(scope$raw) > MANY_ROWS
   response <- if (is.null(plain)) read_response(expressions[[1]], outcome, scope) else lapply(plain, read_part, scope)
   variables <- lapply(expressions[-1], read_variable, scope)
+  given <- list(columns = columns, options = options)
   columns <- Filter(Negate(is.null), lapply(columns, eval, data, env))
   for (name in names(columns)) require_rows(columns[[name]], name, scope)
   if (any(columns$weights <= 0, na.rm = TRUE)) refuse("Weights must be above zero. Use subset to drop rows.")
@@ -50,16 +52,22 @@ read_formula <- function(formula, data, matched, columns = list(), subset = NULL
     c(lapply(c(response, parts_of(variables[!idle])), `[[`, "values"), columns),
     lapply(parts_of(variables[idle]), `[[`, "values"), eval(subset, data, env), na.action, scope$raw
   )
-  coded <- code_terms(terms, variables, uses, idle, rows$used, scope)
+  coded <- code_terms(terms, variables, uses, idle, rows, scope)
   table <- scope$raw
   table[sprintf("(%s)", names(columns))] <- columns
   options[names(columns)] <- sprintf("(%s)", names(columns))
-  handle <- remote("build_model",
-    data = table, rows = if (!is.null(rows$sent)) as.array(rows$sent - 1L), matched = matched,
-    response = lapply(response, describe_part), variables = coded$variables, terms = coded$terms,
-    complete = length(rows$used), options = keywords(options)
-  )
   parts <- parts_of(variables[!idle])
+  handle <- tryCatch(
+    remote("build_model",
+      data = table, rows = if (!is.null(rows$sent)) as.array(rows$sent - 1L), matched = matched,
+      response = lapply(response, describe_part), variables = coded$variables, terms = coded$terms,
+      complete = length(rows$used), options = keywords(options)
+    ),
+    klncc_error = function(refusal) if (!any(lengths(lapply(parts, `[[`, "probe")))) stop(refusal)
+  )
+  if (is.null(handle)) { # klncc may have refused a term that R, given all the rows, can compute
+    return(read_formula(formula, data, matched, given$columns, subset, na.action, given$options, also, whole, FALSE))
+  }
   made_here <- unlist(ask("computed_columns", model = handle))
   list(
     handle = handle, matched = matched, terms = terms, raw = scope$raw, env = env, rows = rows,
@@ -75,9 +83,15 @@ raw_columns <- function(names, data, env, n) {
   names <- unique(names[nzchar(names)])
   inside <- intersect(names, names(data))
   outside <- mget(setdiff(names, inside), env, ifnotfound = list(NULL), inherits = TRUE)
-  found <- Filter(function(x) is.atomic(x) && NROW(x) == n, c(as.list(data)[inside], outside))
+  found <- Filter(function(x) is.atomic(x) && NROW(x) == n, c(columns_of(data, inside), outside))
   has_names <- is.data.frame(data) && nrow(data) == n
   new_table(found, if (has_names) .row_names_info(data, 0L) else .set_row_names(n))
+}
+
+# Python reads these columns in place, so they must be safe from data.table's changes by reference.
+columns_of <- function(data, which = TRUE) {
+  columns <- as.list(data)[which]
+  if (inherits(data, "data.table")) lapply(columns, function(x) x[seq_along(x)]) else columns
 }
 
 require_rows <- function(values, label, scope) {
@@ -144,6 +158,9 @@ read_variable <- function(expression, scope) {
 
 # One evaluated expression. `call` computes it again, with the knots that R learned.
 read_part <- function(expression, scope) {
+  if (scope$abridge && !is.null(part <- abridged_part(expression, scope))) {
+    return(part)
+  }
   values <- eval(expression, scope$data, scope$env)
   label <- label_of(expression)
   require_rows(values, label, scope)
@@ -167,7 +184,7 @@ as_columns <- function(values, label) {
 }
 
 describe_part <- function(part) {
-  list(label = part$label, values = part$columns, texts = as.list(part$texts), reads = as.list(part$reads))
+  list(label = part$label, values = part$columns, probe = part$probe, texts = as.list(part$texts), reads = as.list(part$reads))
 }
 
 # The expression as klncc's formulas would have it: with the caller's constants written out, and
@@ -190,17 +207,27 @@ portable_text <- function(expression, scope) {
   paste(text, collapse = " ")
 }
 
+# On long columns the BLAS is five times as quick as anyNA(), which for a factor calls is.na().
+has_gaps <- function(x) {
+  if (!is.double(x) || !is.null(attributes(x)) || length(x) <= MANY_ROWS) {
+    return(anyNA(unclass(x)))
+  }
+  before <- options(matprod = "blas")
+  on.exit(options(before))
+  is.na(drop(x %*% x))
+}
+
 # Positions in the data. Python is `sent` the incomplete rows too, because absolute risk must count
 # the cases among them. It would not notice a gap in an `idle` variable, such as the x of `. - x`.
 choose_rows <- function(values, idle, subset, na.action, raw) {
   all <- seq_len(nrow(raw))
-  if (is.null(subset) && length(all) && !anyNA(c(values, idle), recursive = TRUE)) {
+  if (is.null(subset) && length(all) && !any(vapply(c(values, idle), has_gaps, TRUE))) {
     return(list(used = all))
   }
   chosen <- if (is.null(subset)) all else if (is.character(subset)) match(subset, row.names(raw)) else all[subset]
   chosen <- chosen[!is.na(chosen)]
   is_complete <- function(values) {
-    values <- Filter(anyNA, values)
+    values <- Filter(has_gaps, values)
     if (length(values)) stats::complete.cases(new_table(values))[chosen] else rep(TRUE, length(chosen))
   }
   complete <- is_complete(c(values, idle))
@@ -218,9 +245,9 @@ choose_rows <- function(values, idle, subset, na.action, raw) {
 }
 
 # R's names for the columns, and its contrasts, from a model matrix of one row.
-code_terms <- function(terms, variables, uses, idle, used, scope) {
+code_terms <- function(terms, variables, uses, idle, rows, scope) {
   crossed <- rowSums(uses[, attr(terms, "order") > 1, drop = FALSE]) > 0
-  examples <- Map(example_row, variables, idle, crossed, list(used), list(scope))
+  examples <- Map(example_row, variables, idle, crossed, list(rows), list(scope))
   terms <- stats::delete.response(terms)
   attr(terms, "intercept") <- 1L
   frame <- new_table(stats::setNames(examples, vapply(as.list(attr(terms, "variables"))[-1], label_of, "")), 1L)
@@ -231,10 +258,8 @@ code_terms <- function(terms, variables, uses, idle, used, scope) {
   columns <- split(colnames(x)[-1], factor(attr(x, "assign")[-1], seq_len(ncol(uses))))
   list(
     variables = unname(Map(function(variable, example, matrix) {
-      list(
-        label = variable$label, role = variable$role, parts = lapply(variable$parts, describe_part),
-        contrasts = matrix, levels = if (!is.null(matrix)) as.list(level_names(example))
-      )
+      described <- list(label = variable$label, role = variable$role, parts = lapply(variable$parts, describe_part))
+      c(described, describe_contrasts(matrix, example))
     }, variables[!idle], examples[!idle], contrasts[!idle])),
     terms = lapply(seq_len(ncol(uses)), function(j) {
       inside <- uses[!idle, j] > 0
@@ -249,7 +274,8 @@ code_terms <- function(terms, variables, uses, idle, used, scope) {
 }
 
 # A variable's first value. A factor has only the levels of the rows in use, as in lm().
-example_row <- function(variable, idle, crossed, used, scope) {
+example_row <- function(variable, idle, crossed, rows, scope) {
+  used <- rows$used
   values <- variable$parts[[1]]$values
   if (variable$role == "strata" && crossed) {
     variable$expression[[1]] <- quote(survival::strata)
@@ -258,6 +284,9 @@ example_row <- function(variable, idle, crossed, used, scope) {
   }
   if (idle || variable$role != "covariate") {
     return(0)
+  }
+  if (!is.null(variable$parts[[1]]$example)) {
+    return(variable$parts[[1]]$example)
   }
   if (is.matrix(values)) {
     return(unclass(values)[used[1], , drop = FALSE])
@@ -271,7 +300,7 @@ example_row <- function(variable, idle, crossed, used, scope) {
   if (!is.factor(values)) {
     return(0)
   }
-  present <- tabulate(if (identical(used, seq_along(values))) values else values[used], nlevels(values)) > 0
+  present <- tabulate(if (is.null(rows$sent) && length(used) == length(values)) values else values[used], nlevels(values)) > 0
   if (all(present)) {
     return(values[used[1]])
   }
@@ -284,7 +313,17 @@ example_row <- function(variable, idle, crossed, used, scope) {
 
 other_contrasts <- function(example) {
   if (is.factor(example)) {
-    matrix <- unname(stats::contrasts(example)) + 0
-    if (!identical(matrix, diag(nlevels(example))[, -1, drop = FALSE])) matrix
+    matrix <- stats::contrasts(example) + 0
+    if (!identical(unname(matrix), diag(nlevels(example))[, -1, drop = FALSE])) matrix
+  }
+}
+
+describe_contrasts <- function(matrix, example) {
+  if (!is.null(matrix)) {
+    names <- if (is.null(colnames(matrix))) seq_len(ncol(matrix)) else colnames(matrix)
+    list(
+      contrasts = unname(matrix), levels = as.list(level_names(example)), names = as.list(as.character(names)),
+      polynomial = names[1] == ".L" && identical(c(matrix), c(stats::contr.poly(nrow(matrix))))
+    )
   }
 }

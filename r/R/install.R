@@ -10,20 +10,37 @@ python_in <- function(folder) {
 }
 
 import_backend <- function() {
-  own <- python_in(own_environment())
-  if (file.exists(own) && !nzchar(Sys.getenv("RETICULATE_PYTHON")) && !reticulate::py_available()) {
-    reticulate::use_python(own, required = TRUE)
-  }
   # Otherwise reticulate would download a Python of its own, which has no klncc.
   if (!nzchar(Sys.getenv("RETICULATE_USE_MANAGED_VENV"))) {
     Sys.setenv(RETICULATE_USE_MANAGED_VENV = "no")
     on.exit(Sys.unsetenv("RETICULATE_USE_MANAGED_VENV"))
   }
-  tryCatch(reticulate::import("klncc._from_r.calls"), error = function(condition) {
+  load <- function() {
+    own <- python_in(own_environment())
+    if (file.exists(own) && !nzchar(Sys.getenv("RETICULATE_PYTHON")) && !reticulate::py_available()) {
+      reticulate::use_python(own, required = TRUE)
+    }
+    reticulate::import("klncc._from_r.calls")
+  }
+  tryCatch(load(), error = function(condition) {
     python <- if (reticulate::py_available()) reticulate::py_exe() else "Python"
     cause <- strsplit(conditionMessage(condition), "\n")[[1]][1]
     refuse("R cannot load klncc's Python side from ", python, " (", cause, "). ", HOW_TO_INSTALL)
   })
+}
+
+pythons_on_path <- function() {
+  names <- if (.Platform$OS.type == "windows") "python.exe" else c("python3", "python")
+  c(t(outer(strsplit(Sys.getenv("PATH"), .Platform$path.sep)[[1]], names, file.path)))
+}
+
+# Asked before the build, which takes minutes. reticulate needs the shared library.
+is_usable <- function(python) {
+  before <- Sys.getenv("RETICULATE_PYTHON", NA)
+  on.exit(if (is.na(before)) Sys.unsetenv("RETICULATE_PYTHON") else Sys.setenv(RETICULATE_PYTHON = before))
+  Sys.setenv(RETICULATE_PYTHON = Sys.which(python))
+  found <- if (nzchar(Sys.which(python))) tryCatch(reticulate::py_discover_config(), error = function(...) NULL)
+  length(found$libpython) > 0 && found$version >= "3.10"
 }
 
 #' Install the Python side
@@ -36,14 +53,15 @@ import_backend <- function() {
 #' instead. An R session can use only one Python, so do that too if other packages need their own.
 #'
 #' @param source The folder of a clone of klncc, its git URL, or a wheel.
-#' @param python Python 3.10 or later, built with its shared library.
+#' @param python Python 3.10 or later, built with its shared library. By default, the first such
+#'   on the `PATH`.
 #' @return The path of the new environment's Python, invisibly.
 #' @examples
 #' \dontrun{
 #' kl_install("~/klncc")
 #' }
 #' @export
-kl_install <- function(source, python = Sys.which(c("python3", "python"))) {
+kl_install <- function(source, python = NULL) {
   if (missing(source) || !is.character(source) || length(source) != 1) {
     refuse("Give source: the folder of a clone of klncc, its git URL, or a wheel.")
   }
@@ -54,14 +72,16 @@ kl_install <- function(source, python = Sys.which(c("python3", "python"))) {
   } else {
     refuse("'", source, "' is not a clone of klncc, a wheel, or a URL such as https://host/klncc.git.")
   }
-  python <- python[nzchar(python)][1]
   step <- function(program, arguments, failure) {
-    if (is.na(program) || suppressWarnings(system2(program, shQuote(arguments))) != 0) refuse(failure)
+    if (suppressWarnings(system2(program, shQuote(arguments))) != 0) refuse(failure)
   }
-  step(
-    python, c("-c", "import sys; sys.exit(sys.version_info < (3, 10))"),
-    "klncc needs Python 3.10 or later. Install it, or give its path as python."
-  )
+  python <- Find(is_usable, if (is.null(python)) pythons_on_path() else python)
+  if (is.null(python)) {
+    refuse(
+      "klncc needs Python 3.10 or later, with its shared library, and found none. Install it (the ",
+      "library is python3-dev on Debian and Ubuntu, and libpython in conda), or give its path as python."
+    )
+  }
   folder <- own_environment()
   step(
     python, c("-m", "venv", "--clear", folder),

@@ -75,6 +75,8 @@ kl_sources <- function(..., weighting = c("share", "pooled"), absent = c("auto",
 
 is_plain_list <- function(x) is.list(x) && !is.object(x)
 
+is_named_list <- function(x) is_plain_list(x) && length(x) && length(setdiff(names(x), "")) == length(x)
+
 # A list of lenders, which has names if there are several.
 as_lenders <- function(external) {
   if (is_plain_list(external) && all(vapply(external, function(x) is.numeric(x) && is.null(names(x)), TRUE))) {
@@ -85,7 +87,7 @@ as_lenders <- function(external) {
   }
   if (!is_plain_list(external)) {
     external <- list(external)
-  } else if (length(unique(setdiff(names(external), ""))) < length(external)) {
+  } else if (length(external) && !is_named_list(external)) {
     refuse("Give each of several external models its own name, as in list(a = first, b = second).")
   }
   lapply(external, function(x) if (inherits(x, "klncc_external")) x else kl_external(x))
@@ -104,8 +106,8 @@ read_fit <- function(name, ...) {
   backend()
   if (is.null(session$readers)) {
     readers <- new.env(parent = baseenv())
-    for (file in c("convergence.R", "glmnet.R", "models.R", "session.R", "terms.R")) {
-      eval(parse(file.path(session$r_code, file), encoding = "UTF-8", keep.source = FALSE), readers)
+    for (file in list.files(session$r_code, "\\.R$", full.names = TRUE)) {
+      eval(parse(file, encoding = "UTF-8", keep.source = FALSE), readers)
     }
     session$readers <- readers
   }
@@ -149,47 +151,13 @@ lend <- function(lender, model) {
 lend_coxph <- function(fit, model, how) {
   found <- read_fit("describe_model", fit, NULL)
   needed <- unique(unlist(lapply(found$terms, `[[`, "variables")))
-  data <- used_rows(model, needed)
+  data <- used_rows(model, union(needed, found$other_variables))
   if (length(absent <- setdiff(needed, names(data)))) {
     refuse("The external model needs the column ", absent[1], ", which the data lacks.")
   }
   data[] <- lapply(data, function(x) if (is.character(x)) factor(x) else x)
-  columns <- matrix(read_fit("model_columns", fit, data), nrow(data))
-  if (!all(is.finite(columns))) refuse("The external model's terms are not finite in some rows.")
-  remote("from_coxph",
-    model = model$handle, found = as_vectors(found), columns = columns, how = how,
-    people = if (!is.null(fit$y)) list(people_of(fit), people_as_seen_by(fit, model, columns))
-  )
-}
-
-# What a coxph remembers of each row, from which Python tells whether they are the target's.
-people_of <- function(fit) {
-  score <- fit$linear.predictors + sum(fit$means * fit$coefficients, na.rm = TRUE)
-  names <- rownames(fit$y)
-  rows <- if (is.null(names)) seq_along(score) else utils::type.convert(names, as.is = TRUE)
-  new_table(c(list(score = score), follow_up(fit, fit$y)), if (is.integer(rows)) rows else names)
-}
-
-follow_up <- function(fit, y) {
-  y <- unclass(y)
-  if (!anyNA(y)) keywords(list(time = if (!inherits(fit, "clogit")) y[, ncol(y) - 1], event = y[, ncol(y)]))
-}
-
-# The same of the target's rows. A sample from the lender's cohort often has its follow-up too.
-people_as_seen_by <- function(fit, model, columns) {
-  here <- function(expression) {
-    data <- used_rows(model, all.vars(expression))
-    if (all(all.vars(expression) %in% names(data))) {
-      tryCatch(suppressWarnings(eval(expression, data, environment(fit$terms))), error = function(...) NULL)
-    }
-  }
-  variables <- as.list(attr(fit$terms, "variables"))[-1]
-  score <- drop(columns %*% replace(fit$coefficients, is.na(fit$coefficients), 0))
-  for (offset in lapply(variables[attr(fit$terms, "offset")], here)) {
-    if (length(offset) && all(is.finite(offset))) score <- score + offset
-  }
-  y <- here(variables[[1]])
-  new_table(c(list(score = score), if (inherits(y, "Surv")) follow_up(fit, y)))
+  view <- as_vectors(read_fit("view_of", fit, data))
+  remote("from_coxph", model = model$handle, found = as_vectors(found), view = view, how = how)
 }
 
 lent_values <- function(lender, model) {

@@ -40,7 +40,7 @@ same_values <- function(a, b) isTRUE(all.equal(as.vector(a), as.vector(b), check
 as_table <- function(data, what) {
   if (!is.list(data)) refuse(what, " must be a data frame.")
   if (is.data.frame(data)) {
-    data <- new_table(as.list(data), .row_names_info(data, 0L))
+    data <- new_table(columns_of(data), .row_names_info(data, 0L))
   } else {
     data <- as.data.frame(data, check.names = FALSE)
   }

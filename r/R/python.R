@@ -1,6 +1,6 @@
 # The calls into Python. All go through klncc._from_r.calls.run(), with data and never with code.
 
-session <- new.env()
+session <- list2env(list(cells = c(0, 0)))
 
 backend <- function() {
   if (is.null(session$run)) {
@@ -88,18 +88,31 @@ new_table <- function(columns, rows = .set_row_names(if (length(columns)) NROW(c
 
 is_column <- function(x) is.atomic(x) && length(x) && NCOL(x) == 1 && !is.complex(x) && !is.raw(x)
 
-# reticulate would turn an integer NA into a number, and a logical one into FALSE.
-encode_column <- function(x) {
-  if (is.character(x) || inherits(x, "integer64")) x <- factor(as.character(x))
-  if (is.factor(x)) {
-    codes <- as.integer(x) - 1L
-    if (anyNA(codes)) codes[is.na(codes)] <- -1L
-    return(list(values = `dim<-`(codes, length(codes)), levels = as.list(level_names(x))))
+# As bare doubles or integers, since reticulate would turn a logical NA into FALSE.
+bare_values <- function(x) {
+  if (is.factor(x)) x <- unclass(x)
+  if (is.object(x)) as.double(x) else if (is.logical(x)) as.integer(x) else as.vector(x)
+}
+
+# NumPy arrays on R's own memory. reticulate's exported ways copy each column, and R's garbage
+# collector then takes longer than the fit.
+as_arrays <- function(columns) {
+  session$cells <- session$cells + sum(lengths(columns))
+  share <- get0("r_convert_dataframe", asNamespace("reticulate"), inherits = FALSE)
+  if (is.null(share) || !length(columns)) {
+    return(lapply(columns, as.array))
   }
-  logical <- is.logical(x)
-  x <- if (is.double(x) || is.object(x) || anyNA(x)) as.double(x) else as.vector(x)
-  dim(x) <- length(x)
-  list(values = x, logical = logical)
+  before <- options(reticulate.pandas_use_nullable_dtypes = FALSE)
+  on.exit(options(before))
+  share(columns, FALSE)
+}
+
+# Python frees a fit's memory only after R has collected its handle, and R, which cannot see that
+# memory, is in no hurry. So collect by the cells sent: cheaply and often, in full now and then.
+free_dead_fits <- function() {
+  due <- session$cells > c(1e7, 2e8)
+  if (any(due)) gc(verbose = FALSE, full = due[2])
+  session$cells <- session$cells * !due
 }
 
 level_names <- function(x) enc2utf8(replace(levels(x), is.na(levels(x)), "(no value)"))
@@ -114,7 +127,9 @@ encode_table <- function(data) {
     columns[[sub("position$", "row", name)]] <- columns[[name]] - 1L
     columns[[name]] <- NULL
   }
-  list(.table = lapply(columns, encode_column), rows = rows)
+  columns <- lapply(columns, function(x) if (is.character(x) || inherits(x, "integer64")) factor(as.character(x)) else x)
+  kinds <- lapply(columns, function(x) if (is.factor(x)) as.list(level_names(x)) else is.logical(x))
+  list(.table = as_arrays(stats::setNames(lapply(columns, bare_values), seq_along(columns))), kinds = kinds, rows = rows)
 }
 
 # A named list arrives as a dict, even if it is empty. NULL stands for Python's default.

@@ -159,7 +159,7 @@ kl_table <- function(..., labels = NULL, terms = NULL, trend = NULL, p.values = 
   fits <- lapply(list(...), function(x) if (is_plain_list(x)) unname(lapply(x, handle)) else handle(x))
   if (length(fits) == 1 && is.null(names(fits))) {
     fits <- fits[[1]]
-  } else if (!length(fits) || length(unique(setdiff(names(fits), ""))) < length(fits)) {
+  } else if (!is_named_list(fits)) {
     refuse("Give each fit its own heading, as in kl_table(Crude = first, Adjusted = second).")
   }
   listed <- function(x) if (!is.null(x)) as.list(x)

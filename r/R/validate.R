@@ -27,7 +27,7 @@
 #' @export
 kl_validate <- function(models, data, horizon, time = NULL, event = NULL, entry = NULL,
                         competing.event = NULL, competing = NULL, folds = 10, seed = 0) {
-  if (!is_plain_list(models) || !length(models) || length(unique(setdiff(names(models), ""))) < length(models)) {
+  if (!is_named_list(models)) {
     refuse("Give models as a list with a different name for each, such as list(new = fit).")
   }
   models <- lapply(models, function(x) if (is.character(x)) x else require_fit(x))

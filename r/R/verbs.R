@@ -10,6 +10,7 @@ SAMPLING <- c("set.time", "at.risk", "risk.stratum", "case.fraction", "caliper")
 
 # `frame` is that of the fitting function, whose formula and data are evaluated once, as usual.
 read_model <- function(call, frame, settings, known, matched = NA, lenders = list(), also = NULL) {
+  free_dead_fits()
   if (sum(nzchar(names(settings))) < length(settings)) refuse("Name each argument after formula and data.")
   if (length(unknown <- setdiff(names(settings), c(known, MODEL_SETTINGS)))) {
     refuse("There is no argument '", unknown[1], "' here. See the function's help page.")

@@ -4,12 +4,13 @@
 \alias{kl_install}
 \title{Install the Python side}
 \usage{
-kl_install(source, python = Sys.which(c("python3", "python")))
+kl_install(source, python = NULL)
 }
 \arguments{
 \item{source}{The folder of a clone of klncc, its git URL, or a wheel.}
 
-\item{python}{Python 3.10 or later, built with its shared library.}
+\item{python}{Python 3.10 or later, built with its shared library. By default, the first such
+on the \code{PATH}.}
 }
 \value{
 The path of the new environment's Python, invisibly.

@@ -25,8 +25,8 @@ event time, so share such a file as you would data.}
 \code{klncc.load()}. Loading runs no code from the file. A loaded fit predicts, reports and lends.
 }
 \details{
-A fit with a term that only R can compute, such as a function of your own or an ordered factor,
-is refused. \code{saveRDS()} keeps any fit, but with its data, so use \code{kl_save()} to share one.
+A fit with a term that only R can compute, such as a function of your own, is refused.
+\code{saveRDS()} keeps any fit, but with its data, so use \code{kl_save()} to share one.
 }
 \examples{
 file <- tempfile(fileext = ".json")

@@ -20,7 +20,9 @@ from klncc.errors import DataError, warn
 # What a variable is, apart from how it is coded: its family, and what that is applied to.
 Key: TypeAlias = tuple[str, str]
 
-_FAMILIES = {"bs": "bs", "ns": "ns", "poly": "poly", "scale": "scale", "center": "scale"}
+_FAMILIES = {name: name for name in ("bs", "ns", "poly", "scale", "contrasts")} | {
+    "center": "scale"
+}
 
 
 def harmonise(tables: Sequence[Provenance]) -> list[Provenance]:

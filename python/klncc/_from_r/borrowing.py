@@ -8,20 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from klncc._data.column import Floats, listing
+from klncc._data.column import listing
+from klncc._data.formula.matrices import is_matrix
 from klncc._data.formula.terms import Term as CodedTerm
 from klncc._data.frame import require_frame
-from klncc._design.cohort import CohortDesign
-from klncc._design.overlap import Seen, share_people
-from klncc._from_r.lender import Term, lend, lend_terms
-from klncc._from_r.matrices import has_matrices
+from klncc._from_r.lender import Term, as_array, lend, lend_terms
 from klncc._from_r.values import Held
-from klncc._storage import fields_of
 from klncc.errors import DataError
-from klncc.lenders import External, FittedExternal
-from klncc.models import CoxModel, Model
-
-_DIGITS = 6  # of a linear predictor, which R and klncc must agree on to recognise a person
+from klncc.lenders import External
 
 
 def from_values(model: Held, unclear: list[str], given: dict[str, Any]) -> Held:
@@ -41,23 +35,21 @@ def from_glmnet(
 
 
 def from_coxph(
-    model: Held, found: dict[str, Any], columns: Floats, people: Any, how: dict[str, Any]
+    model: Held, found: dict[str, Any], view: dict[str, Any], how: dict[str, Any]
 ) -> Held:
-    """`columns` are R's, on the model's rows. `people` describes R's rows, and these."""
-    lender = lend(found, model.value, lambda *_: columns, reads=model.reads, **how)
-    shared = people is not None and _share_people(people[0], people[1], model.value)
-    return _having_seen(lender, Seen([model.value] * shared))
+    return Held(lend(found, model.value, view, reads=model.reads, **how))
 
 
 def from_fit(model: Held, fit: Held, computed: pd.DataFrame, how: dict[str, Any]) -> Held:
     """`computed` has the columns that R makes for the fit's terms, on the model's rows."""
     lender, table = fit.value.as_external(**how), model.value._provenance
     coding = lender.coding
-    if not (fit.reads or model.reads or has_matrices(coding) or has_matrices(table.coding)):
+    variables = (v for each in (coding, table.coding) for v in each.variables)
+    if not (fit.reads or model.reads or any(is_matrix(v.expression) for v in variables)):
         return Held(lender)
     # Such terms are matched by their values, as a coxph's are.
     coef, frame = pd.Series(dict(lender.coef)), table.frame
-    data = {name: _series(frame.column(name)) for name in coding.inputs if name not in computed}
+    data = {name: as_array(frame.column(name)) for name in coding.inputs if name not in computed}
     data |= {name: values.array for name, values in computed.items()}
     columns = np.asarray(coding.encode(require_frame(data), columns=list(coef.index)).x)
     if np.isnan(columns).any():
@@ -65,15 +57,7 @@ def from_fit(model: Held, fit: Held, computed: pd.DataFrame, how: dict[str, Any]
     terms = [_term(term, coef, fit.reads) for term in coding.as_terms()]
     terms = [term for term in terms if term.columns]
     lent = lend_terms(terms, coef, lender.cov, columns, model.value, reads=model.reads, **how)
-    return _having_seen(lent, lender.seen)
-
-
-def _series(column: Any) -> Any:
-    if column.levels is None:
-        values = pd.Series(column.values, dtype="boolean" if column.is_logical else "float64")
-    else:
-        values = pd.Series(pd.Categorical.from_codes(column.values, pd.Index(column.levels)))
-    return (values if column.missing is None else values.mask(column.missing)).array
+    return Held(replace(lent, seen=lender.seen))
 
 
 def _term(term: CodedTerm, coef: pd.Series[float], reads: dict[str, list[str]]) -> Term:
@@ -97,27 +81,3 @@ def _respelled(lender: External, model: Held, unclear: list[str]) -> Held:
 
 def _listed(covers: Any) -> Any:
     return covers if isinstance(covers, str) else list(covers)
-
-
-def _having_seen(lender: External, seen: Seen) -> Held:
-    return Held(replace(FittedExternal(**fields_of(lender)), seen=seen))
-
-
-def _share_people(theirs: pd.DataFrame, ours: pd.DataFrame, model: Model) -> bool:
-    """A coxph keeps no covariates, so its linear predictor stands in for them."""
-    design = model._study.design
-    ours = ours.set_axis(model._provenance.index)
-    if "event" not in ours or not ours["event"].any():
-        ours = ours[["score"]].assign(event=design.event)
-        ours = ours.assign(time=design.time) if isinstance(design, CohortDesign) else ours
-    timed = "time" in theirs and "time" in ours
-    first = min(theirs["time"].min(), ours["time"].min()) if timed else 0
-    pair = (
-        CoxModel(
-            people[["score"]].round(_DIGITS),
-            people["time"].to_numpy() - first if timed else np.ones(len(people)),
-            people["event"].to_numpy(),
-        )
-        for people in (theirs, ours)
-    )
-    return share_people(*pair)

@@ -13,10 +13,18 @@ import pandas as pd
 
 from klncc._from_r import borrowing, designs, formula, reporting, results
 from klncc._from_r.spelling import Spelling
-from klncc._from_r.values import Held, held_in, joint_spelling, received, report, unwrapped
+from klncc._from_r.values import (
+    Held,
+    joint_reads,
+    joint_spelling,
+    received,
+    report,
+    unwrapped,
+)
 from klncc._version import __version__
 from klncc.errors import ConvergenceWarning, DataError, DataWarning
 from klncc.lenders import Sources
+from klncc.multitask import MultiTask
 from klncc.results.fit import load
 
 _CLASSES: dict[type[Warning], str] = {
@@ -63,15 +71,17 @@ def verb(model: Held, name: str, options: dict[str, Any]) -> Held:
     """Call `fit`, `fit_cv` or another of a model's verbs."""
     options = dict(options or {})
     spelling = joint_spelling([model, options.get("sources")])
-    reads = {
-        k: v for held in held_in([model, options.get("sources")]) for k, v in held.reads.items()
-    }
+    reads = joint_reads([model, options.get("sources")])
     for option in options.keys() & {"penalty_factor", "penalty_groups"}:
         options[option] = spelling.from_r(options[option])
     options = unwrapped(options)
     if "sources" in options:
         options["sources"] = Sources(**options["sources"])
     return Held(getattr(model.value, name)(**options), spelling, reads)
+
+
+def multitask(models: dict[str, Held]) -> Held:
+    return Held(MultiTask(unwrapped(models)), joint_spelling(models), joint_reads(models))
 
 
 def scan(model: Held, markers: Any, names: list[str], options: dict[str, Any]) -> dict[str, Any]:
@@ -85,13 +95,14 @@ def load_fit(content: bytearray, name: str) -> Held:
     with TemporaryDirectory() as folder:
         (path := Path(folder, "fit.json")).write_bytes(content)
         try:
-            return Held(load(path))
+            fit = load(path)
         except DataError as error:
             raise DataError(str(error).replace(repr(str(path)), repr(name))) from None
+    return Held(fit, results.spelling_of(Held(fit)))
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (
-    *(about, formula.build_model, respell, computed_columns, verb, scan, load_fit),
+    *(about, formula.build_model, respell, computed_columns, verb, multitask, scan, load_fit),
     *(borrowing.from_values, borrowing.from_glmnet, borrowing.from_coxph, borrowing.from_fit),
     *designs.CALLS,
     *results.CALLS,

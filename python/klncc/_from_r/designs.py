@@ -39,8 +39,6 @@ def design_model(design: Held, labels: dict[str, str], options: dict[str, Any]) 
     model = design.value.model(**options)
     coding = model._study.coding
     spelling = Spelling({parse_expression(text).label: label for text, label in labels.items()})
-    for term in coding.as_terms():
-        spelling.terms[term.label] = ":".join(spelling.term(v.label) for v in term.variables)
     return Held(model, spelling.with_columns(coding))
 
 

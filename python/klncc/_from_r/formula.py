@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from klncc._data.column import Column, read_column
+from klncc._data.column import Column, as_numbers, read_column
+from klncc._data.formula.bases import MAX_DEGREE
 from klncc._data.formula.operators import r_text
 from klncc._data.formula.syntax import parse_expression
 from klncc._data.formula.terms import Term, column_names
@@ -51,25 +53,46 @@ class _Reader:
         if (values := part.get("values")) is None:
             return _Settled(quote(part["label"]))
         columns = [read_column(column, str(name)) for name, column in values.items()]
-        text, learns = next(self._fitting(part["texts"], columns), (None, False))
+        if (probe := part.get("probe")) is not None:
+            return self._abridged(part, require_frame(probe), columns, may_learn)
+        text, learns = next(_fitting(part["texts"], self.frame, columns), (None, False))
         if text is not None and not (learns and self._is_subset):
             return _Settled(text)
-        self.added |= {name: column.array for name, column in values.items()}
-        names = ", ".join(map(quote, values))
-        stand_in = names if len(columns) == 1 else f"cbind({names})"
+        stand_in = self._add({name: column.array for name, column in values.items()})
         if text is not None and may_learn:
             return _Settled(stand_in, text)
         self.reads |= dict.fromkeys(values, part["reads"])
         return _Settled(stand_in)
 
-    def _fitting(self, texts: list[str], columns: list[Column]) -> Any:
-        for text in texts:
-            try:
-                variable, ours = learn(parse_expression(text), self.frame, None)
-            except DataError:
-                continue
-            if _same(ours, columns):
-                yield text, bool(variable.state)
+    def _abridged(
+        self, part: dict[str, Any], probe: Frame, columns: list[Column], may_learn: bool
+    ) -> _Settled:
+        """R has evaluated the variable only on the rows of `probe`. If refused, it does all."""
+        text, learns = next(_fitting(part["texts"], probe, columns), (None, False))
+        if text is None or (learns and not may_learn):
+            raise DataError(f"Only R can compute {part['label']}.")
+        if not (learns and self._is_subset):
+            return _Settled(text)
+        whole = as_numbers(learn(parse_expression(text), self.frame, None)[1], text)
+        values = whole.reshape(len(whole), -1).T
+        return _Settled(self._add(dict(zip(part["values"], values, strict=True))), text)
+
+    def _add(self, columns: dict[str, Any]) -> str:
+        """The text that stands for these further columns."""
+        self.added |= columns
+        names = ", ".join(map(quote, columns))
+        return names if len(columns) == 1 else f"cbind({names})"
+
+
+def _fitting(texts: list[str], frame: Frame, columns: list[Column]) -> Iterator[tuple[str, bool]]:
+    """The texts that give these columns, and whether each learns from the data."""
+    for text in texts:
+        try:
+            variable, ours = learn(parse_expression(text), frame, None)
+        except DataError:
+            continue
+        if _same(ours, columns):
+            yield text, bool(variable.state)
 
 
 def build_model(
@@ -118,10 +141,16 @@ def _variable(reader: _Reader, variable: dict[str, Any]) -> list[_Settled]:
     plain = reader.settle(variable["parts"][0], may_learn=True)
     if (matrix := variable.get("contrasts")) is None:
         return [plain]
-    levels = ", ".join('"' + re.sub(r'(["\\])', r"\\\1", v) + '"' for v in variable["levels"])
-    numbers = ", ".join(map(repr, matrix.ravel().tolist()))
-    texts = (text and f"contrasts({text}, c({levels}), c({numbers}))" for text in plain)
+    arguments = _texts(variable["levels"])
+    if not variable["polynomial"] or len(matrix) > MAX_DEGREE + 1:
+        numbers = ", ".join(map(repr, matrix.ravel().tolist()))
+        arguments += f", c({numbers}), names={_texts(variable['names'])}"
+    texts = (text and f"contrasts({text}, {arguments})" for text in plain)
     return [plain, _Settled(*texts)]  # type: ignore[arg-type]
+
+
+def _texts(values: list[str]) -> str:
+    return "c(" + ", ".join('"' + re.sub(r'(["\\])', r"\\\1", v) + '"' for v in values) + ")"
 
 
 def _forms(settled: list[list[_Settled]], term: dict[str, Any]) -> list[_Settled]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,11 @@ import pandas as pd
 from klncc._borrowing import METHODS
 from klncc._borrowing.lacking import Absent
 from klncc._data import Provenance, settings
-from klncc._data.column import Floats, listing
+from klncc._data.column import Column, Floats, listing
 from klncc._data.frame import Frame
+from klncc._data.labels import level_text
+from klncc._design.overlap import Seen
+from klncc._from_r.people import SeenByName, are_among
 from klncc.errors import DataError, warn
 from klncc.lenders import External, FittedExternal, Method
 from klncc.models import Model
@@ -33,22 +37,35 @@ class Term(NamedTuple):
 def lend(
     found: dict[str, Any],
     model: Model | None,
-    r_columns: Callable[[list[Term], Frame], Floats] | None,
+    view: dict[str, Any] | None,
     absent: Absent = "auto",
     method: Method = "kl",
     reads: Reads | None = None,
 ) -> External:
-    """`found` is R's description, and `r_columns` gives its matrix on the model's rows."""
+    """`found` is R's description, and `view` is its `view_of` the model's rows."""
     coef = pd.Series(found["coef"], found["names"])
     _warn_of_omissions(coef, found["offset"][0])
     if "terms" not in found:
         return External(_glmnet_coefficients(coef), absent=absent, method=method)
     terms = [_read_term(term, coef) for term in found["terms"]]
     cov = found["cov"].reshape(len(coef), len(coef))
-    if model is None or r_columns is None or (frame := model._provenance.frame) is None:
+    if model is None or view is None:
         values, levels = _moved(_by_name(terms, coef), coef, cov), dict(found["levels"] or {})
-        return FittedExternal(*values, absent=absent, method=method, levels=levels)
-    return lend_terms(terms, coef, cov, r_columns(terms, frame), model, absent, method, reads)
+        lender = FittedExternal(*values, absent=absent, method=method, levels=levels)
+        return replace(lender, seen=SeenByName(found["people"], lender))
+    columns = view["columns"].reshape(len(coef), -1).T
+    lender = lend_terms(terms, coef, cov, columns, model, absent, method, reads)
+    return replace(lender, seen=Seen([model] * are_among(found["people"], view["people"], model)))
+
+
+def as_array(column: Column) -> Any:
+    """A column of a model's table as pandas holds it, with its levels as text."""
+    if column.levels is None:
+        values = pd.Series(column.values, dtype="boolean" if column.is_logical else "float64")
+    else:
+        levels = pd.Index([*map(level_text, column.levels)])
+        values = pd.Series(pd.Categorical.from_codes(column.values, levels))
+    return (values if column.missing is None else values.mask(column.missing)).array
 
 
 def lend_terms(
@@ -60,7 +77,7 @@ def lend_terms(
     absent: Absent = "auto",
     method: Method = "kl",
     reads: Reads | None = None,
-) -> External:
+) -> FittedExternal:
     """As coefficients of the model's columns if those span the terms, and otherwise as a score."""
     table, reads = model._provenance, reads or {}
     assert table.frame is not None
@@ -171,10 +188,10 @@ def _combination(ours: Floats, theirs: Floats) -> Floats | None:
     return np.where(np.abs(weights) > 1e-9, weights * their_size / our_size[:, None], 0)
 
 
-def _as_score(covers: list[str], score: Any, absent: Absent, method: Method) -> External:
+def _as_score(covers: list[str], score: Any, absent: Absent, method: Method) -> FittedExternal:
     if METHODS[settings.choice(method, "method", list(METHODS))].needs_coefficients:
         raise DataError(
             f"The R model's terms are not combinations of this model's, so method={method!r} has "
             'no coefficients to pull. Use method="kl", or the same terms and knots.'
         )
-    return External(score=score, covers=covers, absent=absent)
+    return FittedExternal(score=score, covers=covers, absent=absent)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from klncc import validation
 from klncc._data.column import listing
-from klncc._from_r.matrices import is_matrix
+from klncc._data.formula.matrices import is_matrix
 from klncc._from_r.results import Plain
 from klncc._from_r.spelling import Spelling
 from klncc._from_r.values import Held, held_in, joint_spelling, report, sent, unwrapped
@@ -22,10 +22,7 @@ from klncc.results import table as tables
 
 def anova(fits: list[Held], test: Any) -> Plain:
     if len(fits) == 1:
-        coding = fits[0].value._estimate.columns.coding
-        # klncc knows no straight line through the columns of a matrix from R.
-        lineless = [f"{v.label}, non-linear" for v in coding.variables if is_matrix(v)]
-        found = fits[0].value.anova(test).drop(lineless, errors="ignore")
+        found = fits[0].value.anova(test)
     else:
         found = pd.concat(nested.anova(a.value, b.value, test=test) for a, b in pairwise(fits))
     return report(found, "term", joint_spelling(fits).labels)
@@ -63,7 +60,9 @@ def table(fits: Any, options: dict[str, Any]) -> Plain:
     for fit in held_in(fits):
         for term in fit.value._estimate.columns.coding.as_terms():
             names = {term.label, *(name for v in term.variables for name in v.expression.names)}
-            if any(map(is_matrix, term.variables)) and (shown is None or names & set(shown)):
+            if any(is_matrix(v.expression) for v in term.variables) and (
+                shown is None or names & set(shown)
+            ):
                 raise DataError(
                     f"A table has no rows for {listing([fit.spelling.term(term.label)])}. "
                     "Leave it out of terms or, if it is a factor, give it treatment contrasts, as "

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from klncc._data.column import listing
-from klncc._from_r.matrices import is_matrix
 from klncc._from_r.spelling import Spelling
 from klncc._from_r.values import Held, report, sent, unwrapped
 from klncc.errors import DataError
@@ -24,6 +23,10 @@ def part(result: Held, which: str | int) -> Held:
     """One fit of a path, or a chosen fit of a cross-validation."""
     whole = result.value
     return replace(result, value=getattr(whole, which) if isinstance(which, str) else whole[which])
+
+
+def task(result: Held, name: str) -> Held:
+    return replace(result, value=result.value[name])
 
 
 def describe_fit(fit: Held) -> Plain:
@@ -79,10 +82,6 @@ def limits(fit: Held, level: float, method: str) -> Any:
     return fit.value.conf_int(level, method).to_numpy(copy=True)
 
 
-def global_tests(fit: Held) -> Plain:
-    return report(fit.value.tests(), "test")
-
-
 def proportional_hazards(fit: Held, transform: str) -> Plain:
     return report(fit.value.test_proportional_hazards(transform), "term", fit.spelling.term)
 
@@ -125,12 +124,11 @@ def save(fit: Held, path: str, baseline: bool) -> None:
     if only_in_r := [
         spelling.term(v.label)
         for v in variables
-        if is_matrix(v) or not fit.reads.keys().isdisjoint(v.expression.names)
+        if not fit.reads.keys().isdisjoint(v.expression.names)
     ]:
         raise DataError(
             f"Only R can compute {listing(only_in_r)}, so Python could not predict from the file. "
-            "Compute it as a column, or write an ordered factor as factor(x, ordered = FALSE), "
-            "and refit. To keep the fit for R alone, use saveRDS()."
+            "Compute it as a column, and refit. To keep the fit for R alone, use saveRDS()."
         )
     fit.value.save(path, baseline=baseline)
 
@@ -196,7 +194,7 @@ def _named(values: pd.Series[float], spelling: Spelling) -> dict[str, float]:
 
 
 CALLS: tuple[Callable[..., Any], ...] = (
-    *(part, describe_fit, coefficients, tidy, limits, global_tests, proportional_hazards),
+    *(part, task, describe_fit, coefficients, tidy, limits, proportional_hazards),
     *(predict, residuals, baseline, risk, save),
     *(describe_path, describe_cv, describe_comparison, describe_check, describe_stability),
 )

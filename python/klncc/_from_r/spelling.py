@@ -9,6 +9,7 @@ from typing import Any
 
 from klncc._data import Coding
 from klncc._data.formula.operators import r_text
+from klncc._data.formula.syntax import Call, Constant, first_argument, function_of
 from klncc._data.formula.variable import Variable
 
 _WORDS = {
@@ -65,7 +66,10 @@ class Spelling:
 
     def with_columns(self, coding: Coding) -> Spelling:
         """Add R's usual names for the columns that have none yet, as those of a loaded fit."""
-        return Spelling({}, dict(self._usual(coding))) | self
+        terms = {
+            term.label: ":".join(map(self._variable, term.variables)) for term in coding.terms or ()
+        }
+        return Spelling(terms, dict(self._usual(coding))) | self
 
     def from_r(self, names: Any) -> Any:
         """klncc's names for R's: in a text, in a list, or as the keys of a dict."""
@@ -102,7 +106,13 @@ class Spelling:
             for name, parts in term.columns():
                 if name not in self.columns:
                     pairs = zip(term.variables, parts, strict=True)
-                    yield name, ":".join(self.term(v.label) + _suffix(v, k) for v, k in pairs)
+                    yield name, ":".join(self._variable(v) + _suffix(v, k) for v, k in pairs)
+
+    def _variable(self, variable: Variable) -> str:
+        expression = variable.expression
+        if function_of(expression.tree) == "contrasts":
+            expression = first_argument(expression)
+        return self.terms.get(variable.label, expression.label)
 
 
 def _suffix(variable: Variable, part: int) -> str:
@@ -110,4 +120,10 @@ def _suffix(variable: Variable, part: int) -> str:
         return r_text(variable.levels[part])
     if variable.kind == "logical":
         return r_text(bool(part))
+    if isinstance(call := variable.expression.tree, Call) and call.function == "contrasts":
+        names = dict(call.options).get("names")
+        if isinstance(names, Call) and isinstance(name := names.arguments[part], Constant):
+            return str(name.value)
+        if len(call.arguments) + len(call.options) == 2:
+            return (".L", ".Q", ".C")[part] if part < 3 else f"^{part + 1}"
     return str(part + 1) if variable.width > 1 else ""

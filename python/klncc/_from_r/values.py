@@ -1,7 +1,7 @@
 """Values between R and Python, in the few forms that reticulate converts without loss.
 
 Those are text, numbers, arrays, lists and dicts. A data frame travels as a dict that has the key
-``".table"``, and missing values travel as NaN.
+``".table"``.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import pandas as pd
 from klncc._data.formula.operators import r_text
 from klncc._from_r.spelling import Spelling
 
+_INTEGER_NA = -(2**31)
 _R_HEADINGS = {"lam": "lambda", "se": "std.error", "lower": "conf.low", "upper": "conf.high"}
 
 
@@ -40,7 +41,8 @@ def received(value: Any) -> Any:
         return {name: received(each) for name, each in value.items()}
     rows = value["rows"]
     index = pd.RangeIndex(1, rows + 1) if isinstance(rows, int) else pd.Index(rows)
-    columns = {name: _column(**parts) for name, parts in (value[".table"] or {}).items()}
+    kinds, arrays = (value[key] or {} for key in ("kinds", ".table"))
+    columns = dict(zip(kinds, map(_column, arrays.values(), kinds.values()), strict=True))
     return pd.DataFrame(columns, index, copy=False)
 
 
@@ -55,6 +57,10 @@ def unwrapped(value: Any) -> Any:
 def joint_spelling(arguments: Any) -> Spelling:
     """The first name wins, which is the target's."""
     return reduce(lambda joint, held: held.spelling | joint, held_in(arguments), Spelling())
+
+
+def joint_reads(arguments: Any) -> dict[str, list[str]]:
+    return {name: reads for held in held_in(arguments) for name, reads in held.reads.items()}
 
 
 def held_in(value: Any) -> Iterator[Held]:
@@ -83,15 +89,18 @@ def report(
     return sent(columns)
 
 
-def _column(values: Any, levels: list[str] | None = None, logical: bool = False) -> Any:
-    if levels is not None:
-        return pd.Categorical.from_codes(values, pd.Index(levels, dtype=object), validate=False)
-    if values.dtype.kind != "f" or not (missing := np.isnan(values)).any():
-        return values.astype(bool) if logical else values
-    if logical:
-        return pd.arrays.BooleanArray(np.where(missing, 0, values).astype(bool), missing)
+def _column(values: Any, kind: list[str] | bool) -> Any:
+    """`values` is R's own memory. `kind` is a factor's levels, or whether it is a logical."""
+    if isinstance(kind, list):
+        codes = np.maximum(values, 0) - 1
+        return pd.Categorical.from_codes(codes, pd.Index(kind, dtype=object), validate=False)
+    missing = np.isnan(values) if values.dtype.kind == "f" else values == _INTEGER_NA
+    if not missing.any():
+        return values != 0 if kind else values
     # R's NA is a signalling NaN, of which NumPy would warn in any arithmetic.
-    return np.where(missing, np.nan, values)
+    return (
+        pd.arrays.BooleanArray(values > 0, missing) if kind else np.where(missing, np.nan, values)
+    )
 
 
 def _cells(values: Any) -> Any:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-from functools import partial
+from contextlib import suppress
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from klncc._borrowing.lacking import Absent
 from klncc._data import settings
-from klncc._data.column import Floats
 from klncc._data.frame import Frame
-from klncc._data.labels import level_text
-from klncc._from_r.lender import Term, lend
+from klncc._from_r.lender import as_array, lend
 from klncc.errors import DataError
 from klncc.lenders import External, Method
 from klncc.models import Model
@@ -34,6 +31,7 @@ def external(
 
     A term is lent only if a row's value cannot depend on the other rows, or on the order of a
     factor's levels. A coefficient that is NA, and an offset, are left out with a warning.
+    A ``coxph`` or ``clogit`` that has seen the borrower's people cannot be tuned or judged.
 
     Parameters
     ----------
@@ -90,7 +88,8 @@ def external(
 
 def _lender(r_fit: Any, model: Model | None, lam: Any, absent: Absent, method: Method) -> External:
     found = to_python(call("describe_model", fit=r_fit, lam=lam))
-    return lend(found, model, partial(_r_columns, r_fit), absent, method)
+    frame = model._provenance.frame if model is not None and "terms" in found else None
+    return lend(found, model, None if frame is None else _view(r_fit, found, frame), absent, method)
 
 
 def _as_r_object(r_fit: Any) -> Any:
@@ -105,20 +104,12 @@ def _as_r_object(r_fit: Any) -> Any:
     return r_fit
 
 
-def _r_columns(r_fit: Any, terms: list[Term], frame: Frame) -> Floats:
-    """The R model's matrix on the frame's complete rows."""
-    names = list(dict.fromkeys(name for term in terms for name in term.variables))
+def _view(r_fit: Any, found: dict[str, Any], frame: Frame) -> Any:
+    """The frame's complete rows as the R model sees them."""
+    names = list(dict.fromkeys(name for term in found["terms"] for name in term["variables"]))
     frame.require(names)
-    data: dict[str, Any] = {}
-    for name in names:
-        column = frame.column(name)
-        if column.levels is None:
-            values = pd.Series(column.values, dtype="boolean" if column.is_logical else "float64")
-        else:
-            levels = pd.Index([*map(level_text, column.levels)])
-            values = pd.Series(pd.Categorical.from_codes(column.values, levels))
-        data[name] = values if column.missing is None else values.mask(column.missing)
-    x: Floats = to_python(call("model_columns", fit=r_fit, data=to_r(pd.DataFrame(data))))
-    if not np.isfinite(x).all():
-        raise DataError("The R model's terms are not finite in some rows. Check their variables.")
-    return x.reshape(-1, frame.rows.n_kept).T
+    data = {name: as_array(frame.column(name)) for name in names}
+    for name in found["other_variables"]:
+        with suppress(DataError):  # They only help to recognise people.
+            data[name] = as_array(frame.column(name))
+    return to_python(call("view_of", fit=r_fit, data=to_r(pd.DataFrame(data))))

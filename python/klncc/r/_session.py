@@ -66,9 +66,9 @@ def is_r_object(value: object) -> bool:
 def _functions() -> Any:
     base = rinterface.baseenv
     environment = base["new.env"](parent=base)
-    for name in ("convergence", "frames", "glmnet", "models", "refit", "session", "terms"):
-        source = (files("klncc.r") / f"{name}.R").read_text(encoding="utf-8")
-        base["eval"](rinterface.parse(source), environment)
+    for file in files("klncc.r").iterdir():
+        if file.name.endswith(".R"):
+            base["eval"](rinterface.parse(file.read_text(encoding="utf-8")), environment)
     return environment
 
 

@@ -40,7 +40,9 @@ describe_coxph <- function(fit) {
     cov = as.double(fit$var),
     offset = !is.null(attr(fit$terms, "offset")),
     levels = lapply(fit$xlevels, as.character),
-    terms = lapply(names(fit$assign), describe_term, fit, variables)
+    terms = lapply(names(fit$assign), describe_term, fit, variables),
+    people = people_of(fit),
+    other_variables = as.character(unlist(lapply(other_variables(fit), all.vars)))
   )
 }
 

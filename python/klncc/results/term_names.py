@@ -12,8 +12,8 @@ from klncc._data.names import FACTOR_CALLS
 from klncc._design.alignment import Columns
 
 _LONGEST_LABEL = 30
-_CODINGS = (*FACTOR_CALLS, "quantiles", "cut", "center", "ns", "bs", "poly", "I")
-_WORDY = ("ns", "bs", "cut", "quantiles", "scale", "center", "factor", "as.factor")
+_CODINGS = (*FACTOR_CALLS, "quantiles", "cut", "center", "ns", "bs", "poly", "I", "contrasts")
+_WORDY = ("ns", "bs", "cut", "quantiles", "scale", "center", "factor", "as.factor", "contrasts")
 
 
 def subject(variable: Variable) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._data.column import Floats, Mask
+from klncc._data.formula.matrices import is_matrix
 from klncc._data.formula.terms import Term
 from klncc._inference.covariance import invert, ordinary_covariance
 from klncc._inference.hypotheses import quadratic_form
@@ -55,7 +56,8 @@ class TermTests(Coefficients):
 
 
 def is_curved(term: Term) -> bool:
-    return len(term.variables) == 1 and term.variables[0].width > 1
+    variable, *others = term.variables
+    return not others and variable.width > 1 and not is_matrix(variable.expression)
 
 
 def overall(estimate: Estimate, tester: Tester, term: Term) -> Outcome:

@@ -52,6 +52,31 @@ test_that("knots are learned before the subset is taken", {
   expect_like_coxph(formula, people, subset = -(1:20))
 })
 
+test_that("on many rows, terms that R only probes equal coxph's", {
+  many <- people[rep(1:300, 18), ]
+  many <- transform(many, z = replace(z + runif(5400), 7, NA), x = x + rnorm(5400), count = replace(count, 9, NA))
+  many$tied <- pmax(many$x, 0.3) # R moves the knots that fall on the boundary, and klncc refuses them
+  sides <- c(~ ns(z, 3) + factor(site) + scale(x), ~ bs(z, df = 4):flag + poly(x, 2) + ordered(site), ~ x + factor(count, levels = 4:1))
+  for (side in sides) {
+    formula <- update(side, Surv(time, status) ~ .)
+    for (fits in list(expect_like_coxph(formula, many), expect_like_coxph(formula, many, subset = w > 1))) {
+      expect_close(predict(fits$ours, people), predict(fits$theirs, people, reference = "zero"))
+    }
+  }
+  sent <- kl_coxph(Surv(time, status) ~ ns(z, 3), many)$inputs$handle$arguments
+  expect_lt(nrow(sent$variables[[1]]$parts[[1]]$values), 1000)
+  if (getRversion() >= "4.3") suppressWarnings(expect_like_coxph(Surv(time, status) ~ ns(tied, 3), many))
+  scale <- function(x) x / length(x)
+  expect_like_coxph(Surv(time, status) ~ scale(x), many)
+})
+
+test_that("a change to the data does not reach an earlier fit", {
+  data <- transform(people, x = x + 0)
+  fit <- kl_coxph(Surv(time, status) ~ x, data)
+  data$x[] <- 0
+  expect_close(kl_curve(fit, "x"), kl_curve(kl_coxph(Surv(time, status) ~ x, people), "x"))
+})
+
 test_that("a level that no row has is dropped", {
   formula <- Surv(time, status) ~ group + grade
   kept <- droplevels(subset(people, group != "high" & grade != 2))

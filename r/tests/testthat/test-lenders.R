@@ -85,7 +85,7 @@ test_that("a lender that has seen the target's people is not tuned or judged", {
   formula <- Surv(edrel, rel) ~ factor(stage) + age
   sample <- kl_sample_ncc(later, "edrel", "rel", controls = 2, seed = 1)
   shifted <- coxph(update(formula, ~ . + offset(instit)), later)
-  lenders <- list(coxph(formula, nwtco), shifted, kl_coxph(formula, nwtco), restored(kl_coxph(formula, later)))
+  lenders <- list(coxph(formula, nwtco), shifted, coxph(formula, later, y = FALSE, model = TRUE), kl_coxph(formula, nwtco), restored(kl_coxph(formula, later)))
   for (lender in lenders) {
     expect_error(suppressWarnings(kl_coxph(target, later, external = lender)), "independent of the target")
     expect_error(suppressWarnings(kl_cv(case ~ age + histol + strata(set), sample, external = lender)), "^kl_cv needs a lender")

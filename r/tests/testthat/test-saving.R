@@ -37,12 +37,27 @@ test_that("R predicts from Python's file, which may then go", {
   expect_close(borrow(fit), borrow(reference), 1e-6)
 })
 
+test_that("ordered factors and other contrasts pass to Python and back", {
+  data <- transform(nwtco, arm = factor(seqno %% 3))
+  contrasts(data$arm) <- contr.treatment(3, base = 2)
+  for (side in c(~ ordered(stage) * age, ~ arm + ordered(stage))) {
+    formula <- update(side, Surv(edrel, rel) ~ .)
+    reference <- coxph(formula, data, control = tight)
+    kl_save(kl_coxph(formula, data), file)
+    expected <- unname(drop(model.matrix(reference) %*% coef(reference)))
+    expect_close(in_python(python_file, "result = klncc.load(file).predict(wilms.assign(arm=wilms.seqno % 3))"), expected)
+    loaded <- kl_load(file)
+    expect_close(unname(coef(loaded)), unname(coef(reference)))
+    expect_named(coef(loaded), sub("ordered", "factor", names(coef(reference))))
+    expect_close(unname(predict(loaded, data)), expected)
+  }
+})
+
 test_that("a file that Python could not predict from is not written", {
   twice <- function(x) 2 * x
-  for (formula in c(Surv(time, status) ~ grade, Surv(time, status) ~ twice(x), Surv(time, status) ~ x + offset(twice(z)))) {
+  for (formula in c(Surv(time, status) ~ twice(x), Surv(time, status) ~ x + offset(twice(z)))) {
     expect_error(kl_save(kl_coxph(formula, people), file), "Only R can compute")
   }
-  expect_no_error(kl_save(kl_coxph(Surv(time, status) ~ factor(grade, ordered = FALSE), people), file))
   writeLines("{", file)
   expect_error(kl_load(file), basename(file), class = "klncc_error")
 })

@@ -51,3 +51,16 @@ test_that("a scan equals a coxph for each marker", {
     expect_close(setNames(found$estimate, found$marker), expected, 1e-6)
   }
 })
+
+test_that("several tasks equal Python's, and with no penalty their own coxph", {
+  formula <- Surv(edrel, rel) ~ factor(stage) + ns(age, 2)
+  tasks <- list(a = earlier, b = later)
+  python <- "f = 'Surv(edrel, rel) ~ C(stage) + ns(age, 2)'; tasks = klncc.MultiTask({'a': cox(f, earlier), 'b': cox(f, later)})"
+  fits <- kl_multitask(formula, tasks, lambda = 0.005)
+  expect_close(numbers(coef(fits)), in_python(python, "result = tasks.fit(lam=0.005).coef"))
+  expect_close(predict(restored(fits)$b, later), predict(fits$b))
+  tuned <- kl_multitask(formula, tasks, lambda = c(0.05, 0.001), folds = 3, repeats = 1)
+  expect_close(tidy(tuned)$estimate, in_python(python, "result = tasks.fit_cv(lam=[0.05, 0.001], folds=3, repeats=1).best.coef"))
+  expect_close(coef(kl_multitask(formula, tasks, lambda = 0))[, "a"], coef(coxph(formula, earlier)), 1e-5)
+  expect_error(kl_multitask(formula, later), "list of data frames")
+})

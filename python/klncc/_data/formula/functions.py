@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from klncc._data.column import Array, Column, Floats, listing, not_numbers
-from klncc._data.formula import bases, factors
+from klncc._data.formula import bases, factors, matrices
 from klncc._data.formula.memory import Memory
 from klncc._data.formula.operators import (
     Value,
@@ -243,6 +243,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "np.power": lambda x, y: apply_operator("^", x, y),
     "cut": factors.cut,
     "contr.treatment": factors.contr_treatment,
+    "cbind": matrices.cbind,
 }
 
 # These give numbers that are the same for every row.
@@ -265,6 +266,7 @@ TRANSFORMS: dict[str, Callable[..., Value]] = {
     "bs": bases.bs,
     "ns": bases.ns,
     "C": factors.contrast,
+    "contrasts": matrices.contrasts,
     "Treatment": factors.treatment,
     "relevel": factors.relevel,
 }
