@@ -7,8 +7,6 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["joblib", "narwhals", "tqdm"]
-
 _import = cache(import_module)
 
 
@@ -21,8 +19,8 @@ class _Module:
 
 
 if TYPE_CHECKING:
-    import joblib
-    import narwhals
-    from tqdm import auto as tqdm
+    import joblib as joblib
+    import narwhals as narwhals
+    import tqdm as tqdm
 else:
     joblib, narwhals, tqdm = map(_Module, ("joblib", "narwhals", "tqdm.auto"))
