@@ -78,8 +78,11 @@ tidy.klncc_check <- function(x, ...) x$coefficients
 kl_scan <- function(formula, data, markers, ..., test = c("lr", "wald", "score"), per.sd = FALSE,
                     n.jobs = NULL, weights, subset, na.action, cluster, id) {
   model <- read_model(match.call(), environment(), list(...), NULL, also = if (is.character(markers)) markers)
-  options <- python_settings(keywords(list(test = match.arg(test), per.sd = per.sd, n.jobs = n.jobs)))
+  options <- python_settings(keywords(list(test = one_of(test), per.sd = per.sd, n.jobs = n.jobs)))
   if (is.character(markers)) {
+    if (!is.null(model$raw) && length(absent <- setdiff(markers, names(model$raw)))) {
+      refuse("markers names '", absent[1], "', which is no column of the data.")
+    }
     return(ask("scan", model = model$handle, markers = as.list(markers), names = as.list(markers), options = options))
   }
   markers <- as.matrix(on_sent_rows(markers, model))

@@ -60,7 +60,7 @@
 kl_clogit <- function(formula, data, weights, subset, na.action,
                       method = c("exact", "approximate", "efron", "breslow"), external = NULL,
                       eta = NULL, sources = NULL, tau = NULL, lambda = 0, alpha = 1, ..., cluster, id) {
-  method <- if (!missing(method)) match.arg(method)
+  method <- if (!missing(method)) one_of(method)
   settings <- list(
     method = method, external = external, eta = eta, sources = sources, tau = tau, lambda = lambda,
     alpha = alpha, ...
@@ -73,7 +73,7 @@ kl_clogit <- function(formula, data, weights, subset, na.action,
 kl_coxph <- function(formula, data, weights, subset, na.action, ties = c("efron", "breslow"),
                      external = NULL, eta = NULL, sources = NULL, tau = NULL, lambda = 0, alpha = 1,
                      ..., cluster, id) {
-  ties <- if (!missing(ties)) match.arg(ties)
+  ties <- if (!missing(ties)) one_of(ties)
   settings <- list(
     ties = ties, external = external, eta = eta, sources = sources, tau = tau, lambda = lambda,
     alpha = alpha, ...

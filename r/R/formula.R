@@ -71,6 +71,7 @@ read_formula <- function(formula, data, matched, columns = list(), subset = NULL
   made_here <- unlist(ask("computed_columns", model = handle))
   list(
     handle = handle, matched = matched, terms = terms, raw = scope$raw, env = env, rows = rows,
+    weights = columns$weights,
     unclear = coded$unclear, reads = unique(unlist(lapply(parts, `[[`, "reads"))),
     computed = Filter(function(part) any(names(part$columns) %in% made_here), parts)
   )
@@ -89,7 +90,7 @@ raw_columns <- function(names, data, env, n) {
 }
 
 # Python reads these columns in place, so they must be safe from data.table's changes by reference.
-columns_of <- function(data, which = TRUE) {
+columns_of <- function(data, which = seq_along(data)) {
   columns <- as.list(data)[which]
   if (inherits(data, "data.table")) lapply(columns, function(x) x[seq_along(x)]) else columns
 }
@@ -231,7 +232,11 @@ choose_rows <- function(values, idle, subset, na.action, raw) {
     if (length(values)) stats::complete.cases(new_table(values))[chosen] else rep(TRUE, length(chosen))
   }
   complete <- is_complete(c(values, idle))
-  if (!any(complete)) refuse("There is no complete row to fit.")
+  if (!length(chosen)) refuse(if (length(all)) "subset chooses no row." else "data has no rows.")
+  if (!any(complete)) {
+    empty <- names(Filter(function(x) all(is.na(x)), raw[chosen, , drop = FALSE]))
+    refuse("There is no complete row to fit.", if (length(empty)) paste0(" These are NA in every row: ", toString(empty), "."))
+  }
   sent <- chosen[is_complete(idle)]
   rows <- list(used = chosen[complete], sent = if (!identical(sent, all)) sent)
   if (!all(complete)) {
@@ -248,6 +253,9 @@ choose_rows <- function(values, idle, subset, na.action, raw) {
 code_terms <- function(terms, variables, uses, idle, rows, scope) {
   crossed <- rowSums(uses[, attr(terms, "order") > 1, drop = FALSE]) > 0
   examples <- Map(example_row, variables, idle, crossed, list(rows), list(scope))
+  for (variable in variables[vapply(examples, nlevels, 1L) == 1]) {
+    refuse(variable$label, " has only one level in the rows that are used. Leave it out.")
+  }
   terms <- stats::delete.response(terms)
   attr(terms, "intercept") <- 1L
   frame <- new_table(stats::setNames(examples, vapply(as.list(attr(terms, "variables"))[-1], label_of, "")), 1L)

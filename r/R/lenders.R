@@ -41,7 +41,7 @@ kl_external <- function(model = NULL, cov = NULL, score = NULL, covers = NULL,
   if (!is.null(cov) && !is.numeric(model)) refuse("cov goes with a named vector of coefficients.")
   if (!is.null(covers) && is.null(score)) refuse("covers goes with score.")
   if (!is.null(s) && !inherits(model, c("glmnet", "cv.glmnet"))) refuse("s goes with a glmnet.")
-  how <- list(absent = match.arg(absent), method = match.arg(method))
+  how <- list(absent = one_of(absent), method = one_of(method))
   lender <- list(model = model, cov = cov, score = score, covers = covers, how = how, s = s, level = level)
   structure(lender, class = "klncc_external")
 }
@@ -69,7 +69,7 @@ kl_external <- function(model = NULL, cov = NULL, score = NULL, covers = NULL,
 #' @export
 kl_sources <- function(..., weighting = c("share", "pooled"), absent = c("auto", "adjust", "zero"),
                        deviation = NULL) {
-  how <- list(weighting = match.arg(weighting), absent = match.arg(absent), deviation = deviation)
+  how <- list(weighting = one_of(weighting), absent = one_of(absent), deviation = deviation)
   structure(list(data = unname(list(...)), how = keywords(how)), class = "klncc_sources")
 }
 

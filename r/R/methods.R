@@ -36,7 +36,7 @@
 #' glance(fit)
 #' plot(fit)
 #' @name klncc-methods
-#' @importFrom stats coef confint df.residual formula logLik nobs predict residuals vcov anova
+#' @importFrom stats coef confint df.residual extractAIC formula logLik nobs predict residuals vcov weights anova
 #' @importFrom survival Surv
 NULL
 
@@ -78,7 +78,7 @@ table_at <- function(fit, level) {
 #' @export
 confint.klncc <- function(object, parm, level = 0.95, method = c("wald", "profile"), ...) {
   if (object$lambda > 0) refuse("A penalised fit has no confidence intervals.")
-  limits <- if (match.arg(method) == "wald") {
+  limits <- if (one_of(method) == "wald") {
     as.matrix(table_at(object, level)[c("conf.low", "conf.high")])
   } else {
     ask("limits", fit = object$handle, level = level, method = "profile")
@@ -134,6 +134,15 @@ logLik.klncc <- function(object, ...) {
 #' @export
 nobs.klncc <- function(object, ...) or_na(object$nevent)
 
+# For drop1() and step().
+#' @export
+extractAIC.klncc <- function(fit, scale, k = 2, ...) c(attr(logLik(fit), "df"), stats::AIC(logLik(fit), k = k))
+
+#' @export
+weights.klncc <- function(object, ...) {
+  stats::napredict(object$na.action, object$inputs$weights[object$inputs$rows$used])
+}
+
 # What mice assumes of a coxph. Without it, mice would count the rows.
 #' @export
 df.residual.klncc <- function(object, ...) max(nobs(object) - estimated(object), 1)
@@ -149,7 +158,7 @@ formula.klncc <- function(x, ...) {
 #' @export
 residuals.klncc <- function(object, type = c("martingale", "score", "schoenfeld", "dfbeta"), ...) {
   refuse_unused(...)
-  type <- match.arg(type)
+  type <- one_of(type)
   found <- ask("residuals", fit = object$handle, kind = type)
   rows <- if (type == "schoenfeld") found$times else row_names(object$inputs)
   values <- drop_column(matrix(found$values, NROW(found$values), dimnames = list(rows, unlist(found$names))))

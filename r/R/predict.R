@@ -30,7 +30,7 @@
 predict.klncc <- function(object, newdata = NULL, type = c("lp", "risk", "probability"),
                           reference = "zero", ...) {
   refuse_unused(...)
-  type <- match.arg(type)
+  type <- one_of(type)
   if (!identical(reference, "zero")) refuse("klncc does not centre its predictions, so reference must be \"zero\".")
   data <- if (!is.null(newdata)) new_rows(list(object), newdata)
   values <- ask("predict", fit = object$handle, data = data, kind = if (type == "probability") type else "linear")

@@ -138,6 +138,15 @@ keywords <- function(values) {
   if (length(values)) values else stats::setNames(list(), character())
 }
 
+# As match.arg(), but its error names the argument.
+one_of <- function(value) {
+  name <- as.character(substitute(value))
+  choices <- eval(formals(sys.function(sys.parent()))[[name]])
+  place <- if (identical(value, choices)) 1 else if (is.character(value)) pmatch(value, choices)
+  if (length(place) != 1 || is.na(place)) refuse(name, " must be one of ", toString(dQuote(choices, FALSE)), ".")
+  choices[place]
+}
+
 refuse_unused <- function(...) {
   if (...length()) {
     name <- c(setdiff(...names(), c("", NA)), "that has no name")[1]

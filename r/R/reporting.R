@@ -19,8 +19,8 @@
 #' @export
 anova.klncc <- function(object, ..., test = c("auto", "lr", "wald")) {
   fits <- lapply(list(object, ...), require_fit)
-  test <- if (isTRUE(test %in% c("Chisq", "LRT", "LR"))) "lr" else match.arg(tolower(test[1]), c("auto", "lr", "wald"))
-  found <- ask("anova", fits = unname(lapply(fits, `[[`, "handle")), test = test)
+  test <- sub("^(chisq|lrt)$", "lr", tolower(test))
+  found <- ask("anova", fits = unname(lapply(fits, `[[`, "handle")), test = one_of(test))
   table <- if (is.null(found$denominator.df)) {
     data.frame(Chisq = found$statistic, Df = found$df, `Pr(>Chi)` = found$p.value, check.names = FALSE)
   } else {
@@ -35,7 +35,7 @@ anova.klncc <- function(object, ..., test = c("auto", "lr", "wald")) {
 #' @rdname anova.klncc
 #' @export
 kl_zph <- function(fit, transform = c("km", "rank", "identity", "log")) {
-  ask("proportional_hazards", fit = require_fit(fit)$handle, transform = match.arg(transform))
+  ask("proportional_hazards", fit = require_fit(fit)$handle, transform = one_of(transform))
 }
 
 #' @exportS3Method car::Anova

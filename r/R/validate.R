@@ -56,7 +56,7 @@ tidy.klncc_validation <- function(x, ...) x$table
 #' @rdname kl_validate
 #' @export
 plot.klncc_validation <- function(x, which = c("calibration", "roc", "net.benefit"), ...) {
-  which <- match.arg(which)
+  which <- one_of(which)
   table <- x[[which]]
   points <- switch(which,
     calibration = list(`predicted risk` = table$predicted, `observed risk` = table$observed),

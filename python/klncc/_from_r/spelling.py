@@ -43,6 +43,21 @@ _WORDS = {
     "a dict": "a named list",
     "pickle it": "use saveRDS()",
     "data.dropna(subset=[...])": "na.omit()",
+    "klncc.CaseCohort": "kl_case_cohort",
+    "p_values": "p.values",
+    "column cohort_row": "column cohort_position",
+    "fit takes one": "A single fit takes one",
+    "Pass sets=, or use": "Use",
+    ", or pass the labels as sets= or strata=": "",
+    "when the model is built": "in the list sampling",
+    ', or pass missing="drop" to leave such rows out': ", or leave such rows out",
+    "numpy.diag(se**2)": "diag(se^2)",
+    "na_values= (pandas) or null_values= (polars, Arrow)": "na.strings",
+    "Replace it with None": "Replace it with NA",
+    '{"age": 2}': "c(age = 2)",
+    '{"sex": "Sex", ("sex", "f"): "Women"}': 'c(sex = "Sex")',
+    # The R package adds these columns to the data, under names that no formula would use.
+    **{f"({name})": name for name in ("weights", "cluster", "id", "start", "stop", "status")},
 }
 # A word in single quotes is one of the user's names.
 _WORD = re.compile(rf"(?<![\w'.])(?:{'|'.join(map(re.escape, _WORDS))})(?:(?<!\w)|(?![\w']))")

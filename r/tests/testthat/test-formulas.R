@@ -36,6 +36,7 @@ test_that("missing values of every type drop their rows", {
   formula <- Surv(time, status) ~ ns(x, 2) + count + flag + word + group + grade + day + strata(site)
   fits <- expect_like_coxph(formula, gaps, weights = w, cluster = family, na.action = na.exclude)
   expect_close(residuals(fits$ours), residuals(fits$theirs))
+  expect_equal(weights(fits$ours), unname(weights(fits$theirs)))
   expect_identical(is.na(predict(fits$ours)), is.na(predict(fits$theirs)))
   expect_equal(unname(which(is.na(predict(fits$ours, gaps[1:9, ])))), 3:8)
   expect_error(kl_coxph(formula, gaps, na.action = na.fail), "missing values")
@@ -60,7 +61,7 @@ test_that("on many rows, terms that R only probes equal coxph's", {
   for (side in sides) {
     formula <- update(side, Surv(time, status) ~ .)
     for (fits in list(expect_like_coxph(formula, many), expect_like_coxph(formula, many, subset = w > 1))) {
-      expect_close(predict(fits$ours, people), predict(fits$theirs, people, reference = "zero"))
+      expect_close(predict(fits$ours, many[1:20, ]), predict(fits$theirs, many[1:20, ], reference = "zero"))
     }
   }
   sent <- kl_coxph(Surv(time, status) ~ ns(z, 3), many)$inputs$handle$arguments
@@ -93,6 +94,11 @@ test_that("outcomes are coded as by Surv", {
   expect_like_coxph(Surv(`t 1`, `d\``) ~ `x; stop()` + `a"b`, odd)
 })
 
+test_that("drop1 equals coxph's", {
+  fits <- expect_like_coxph(Surv(time, status) ~ x + group, people)
+  expect_close(drop1(fits$ours, test = "Chisq")[-1, ], drop1(fits$theirs, test = "Chisq")[-1, ])
+})
+
 test_that("matched sets equal clogit", {
   expect_same_fit(kl_clogit(infert_formula, infert), clogit(infert_formula, infert))
   merged <- transform(infert, set = stratum %/% 2, outcome = case + 1)
@@ -110,6 +116,11 @@ test_that("what klncc cannot fit is refused in R's words", {
   refused(kl_clogit(case ~ induced, infert), "strata")
   refused(kl_coxph(Surv(time, status) ~ x + log(time), people), "exit time")
   refused(kl_coxph(Surv(time, status) ~ x, people, robust = TRUE), "no argument 'robust'")
+  refused(kl_coxph(Surv(time, status) ~ x, people, ties = "exact"), "^ties must be one of")
+  refused(kl_coxph(Surv(time, status) ~ x, people, subset = x > 9), "^subset chooses no row")
+  refused(kl_coxph(Surv(time, status) ~ word, people, subset = word == "a"), "^word has only one level")
+  refused(kl_coxph(Surv(time, status) ~ x + z, transform(people, z = NA)), "NA in every row: z")
+  refused(kl_clogit(infert_formula, infert, weights = case + 1), "^weights must be the same")
   refused(kl_coxph(Surv(time, status) ~ x, people, lambda = -1), "^lambda must")
   refused(kl_coxph(Surv(time, status) ~ x, people, lambda = 1, firth = TRUE), "firth=TRUE.*no lambda")
   refused(kl_coxph(Surv(time, status) ~ word, transform(people, word = sub("a", "", word))), "blank label")

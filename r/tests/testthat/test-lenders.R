@@ -99,6 +99,11 @@ test_that("pooled sources at tau = 0 are a stratified coxph", {
   formula <- Surv(edrel, rel) ~ ordered(stage) + age * factor(histol)
   expected <- coef(coxph(update(formula, ~ . + strata(study)), nwtco, control = tight))
   expect_close(coef(kl_coxph(formula, later, sources = pooled(earlier), tau = 0)), expected)
+  fewer <- subset(earlier, stage != 2)
+  expect_close(
+    coef(kl_coxph(formula, later, sources = pooled(fewer), tau = 0)),
+    coef(coxph(update(formula, ~ . + strata(study)), rbind(later, fewer), control = tight))
+  )
   expect_close(coef(kl_coxph(formula, later, sources = pooled(kl_coxph(formula, earlier)), tau = 0)), expected)
   expect_close(
     unname(coef(kl_coxph(Surv(edrel, rel) ~ ns(age, 2) + histol, later, sources = earlier[c("edrel", "rel", "age")], tau = 0.5))),

@@ -42,9 +42,9 @@ test_that("ordered factors and other contrasts pass to Python and back", {
   contrasts(data$arm) <- contr.treatment(3, base = 2)
   for (side in c(~ ordered(stage) * age, ~ arm + ordered(stage))) {
     formula <- update(side, Surv(edrel, rel) ~ .)
-    reference <- coxph(formula, data, control = tight)
+    reference <- coxph(formula, data, control = tight, x = TRUE)
     kl_save(kl_coxph(formula, data), file)
-    expected <- unname(drop(model.matrix(reference) %*% coef(reference)))
+    expected <- unname(drop(reference$x %*% coef(reference)))
     expect_close(in_python(python_file, "result = klncc.load(file).predict(wilms.assign(arm=wilms.seqno % 3))"), expected)
     loaded <- kl_load(file)
     expect_close(unname(coef(loaded)), unname(coef(reference)))
