@@ -139,9 +139,7 @@ nobs.klncc <- function(object, ...) or_na(object$nevent)
 extractAIC.klncc <- function(fit, scale, k = 2, ...) c(attr(logLik(fit), "df"), stats::AIC(logLik(fit), k = k))
 
 #' @export
-weights.klncc <- function(object, ...) {
-  stats::napredict(object$na.action, object$inputs$weights[object$inputs$rows$used])
-}
+weights.klncc <- function(object, ...) object$inputs$weights[object$inputs$rows$used]
 
 # What mice assumes of a coxph. Without it, mice would count the rows.
 #' @export

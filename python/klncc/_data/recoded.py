@@ -9,6 +9,7 @@ import numpy as np
 
 from klncc._data.coding import Coding
 from klncc._data.column import Floats, Mask
+from klncc._data.formula.matrices import is_matrix
 from klncc._data.formula.terms import Term
 from klncc._data.frame import Frame
 from klncc._data.table import Provenance
@@ -31,7 +32,8 @@ def recode(coding: Coding, names: Sequence[str], table: Provenance) -> Recoded |
     doubtful = [
         term
         for term in terms
-        if term not in ours and any(v.state or v.kind == "factor" for v in term.variables)
+        if term not in ours
+        and any(v.state or v.kind == "factor" or is_matrix(v.expression) for v in term.variables)
     ]
     different = [term.label for term in doubtful if not _same_values(term, coding, table)]
     if not different:

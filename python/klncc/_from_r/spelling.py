@@ -54,13 +54,17 @@ _WORDS = {
     "numpy.diag(se**2)": "diag(se^2)",
     "na_values= (pandas) or null_values= (polars, Arrow)": "na.strings",
     "Replace it with None": "Replace it with NA",
+    'decimal=",", thousands= or na_values=': 'dec="," or na.strings',
+    "design.model()": "the design",
+    "ConditionalLogit.from_formula(...).scan(...)": "kl_scan() of the sample",
     '{"age": 2}': "c(age = 2)",
     '{"sex": "Sex", ("sex", "f"): "Women"}': 'c(sex = "Sex")',
     # The R package adds these columns to the data, under names that no formula would use.
     **{f"({name})": name for name in ("weights", "cluster", "id", "start", "stop", "status")},
 }
 # A word in single quotes is one of the user's names.
-_WORD = re.compile(rf"(?<![\w'.])(?:{'|'.join(map(re.escape, _WORDS))})(?:(?<!\w)|(?![\w']))")
+_EITHER = "|".join(map(re.escape, sorted(_WORDS, key=len, reverse=True)))
+_WORD = re.compile(rf"(?:(?<![\w'.])|(?=,))(?:{_EITHER})(?:(?<!\w)|(?![\w']))")
 
 
 @dataclass(frozen=True)

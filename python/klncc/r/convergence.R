@@ -48,8 +48,8 @@ infinite_coefficients <- function(fit, eps) {
   furthest <- 40 # above the move, about 25, at which the gain falls below the default eps
   coef <- fit$coefficients
   predictor <- sort(fit$linear.predictors - if (is.null(fit$offset)) 0 else fit$offset)
-  jumped <- max(diff(predictor)) > far
-  crept <- fit$iter >= far && diff(range(predictor)) > far
+  jumped <- any(diff(predictor) > far)
+  crept <- fit$iter >= far && sum(diff(predictor)) > far
   variance <- diag(as.matrix(if (is.null(fit$naive.var)) fit$var else fit$naive.var))
   gain <- eps * max(abs(fit$loglik[2]), 20) # A tiny study is held to the bound of a small one.
   flat <- coef^2 / variance < furthest^2 * gain

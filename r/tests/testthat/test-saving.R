@@ -51,6 +51,12 @@ test_that("ordered factors and other contrasts pass to Python and back", {
     expect_named(coef(loaded), sub("ordered", "factor", names(coef(reference))))
     expect_close(unname(predict(loaded, data)), expected)
   }
+  lender <- coxph(Surv(edrel, rel) ~ ordered(stage) + age, earlier, control = tight)
+  kl_save(kl_coxph(formula(lender), earlier), file)
+  expect_close(
+    in_python(python_file, "result = cox('Surv(edrel, rel) ~ C(stage) + age', later).fit(external=klncc.load(file), eta=1).coef"),
+    unname(coef(kl_coxph(Surv(edrel, rel) ~ factor(stage) + age, later, external = lender, eta = 1))), 1e-6
+  )
 })
 
 test_that("a file that Python could not predict from is not written", {
