@@ -2,16 +2,18 @@
 
 import math
 import pickle
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.linalg import inv
+from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
 import klncc
-from klncc._borrowing.agreement import posterior
+from klncc._borrowing.agreement import Prior, posterior
 from tests.reference import objective
 from tests.studies import DESIGNS, KERNELS, close, model_of, only, simulate, with_columns
 
@@ -25,29 +27,34 @@ def cox(terms, frame=LATER):
     return klncc.CoxModel.from_formula(f"Surv(edrel, rel) ~ {terms}", frame)
 
 
-def test_the_worked_example():
+def test_the_worked_example_of_a_simpler_prior():
+    slopes = [(0.5, 1, 0), (0.3, 1, 0.5), (0.2, 0, 1)]
+    drifts = [(0.5, 0, 0), *((0.125, 0, tau) for tau in (0.05, 0.1, 0.2, 0.4))]
+    worked = partial(posterior, prior=Prior(slopes, drifts, term_slope=0))
     own, lent = np.array([0.55, -0.35, 0.5]), np.array([0.5, -0.4, -0.3])
     V = np.array([[0.02, -0.005, 0], [-0.005, 0.02, -0.005], [0, -0.005, 0.02]])
     given, singly = (own, V, inv(V) / 100, lent), [[0], [1], [2]]
-    found = posterior(*given, V / 10, singly, with_cov=True)
+    found = worked(*given, V / 10, singly, with_cov=True)
     close([*found.coef, found.slope], [0.516635, -0.372942, 0.471920, 0.949670], 1e-6)
     close(np.sqrt(found.cov.diagonal()), [0.101731, 0.099601, 0.138746], 1e-6)
     close(found.discordant, [0.149372, 0.145202, 0.880161], 1e-6)
-    close(posterior(*given, 0 * V, singly).coef, [0.513631, -0.376438, 0.473382], 1e-6)
-    close(posterior(*given, V / 10, [[0, 1], [2]]).coef, [0.512209, -0.378621, 0.474710], 1e-6)
+    close(worked(*given, 0 * V, singly).coef, [0.513631, -0.376438, 0.473382], 1e-6)
+    close(worked(*given, V / 10, [[0, 1], [2]]).coef, [0.512209, -0.378621, 0.474710], 1e-6)
 
 
 def twin(g, V, unit, lent, S, terms):
     """The posterior mean and covariance, with every Gaussian written out. `unit` is d·V."""
     parts = []
-    slopes = [(0.5, 1, 0), (0.3, 1, 0.5), (0.2, 0, 1)]
+    alone = block_diag(*(inv(inv(unit)[np.ix_(t, t)]) for t in terms))
+    slopes = [(0.5, 1, 0), (0.3, 1, 0.5), (0.2, 0, 1), (0.02, 0, 10)]
     drifts = [(0.5, 0), *((0.125, tau) for tau in (0.05, 0.1, 0.2, 0.4))]
     for (w, s, v), (u, tau) in product(slopes, drifts):
 
         def gaussian(chosen, w=w * u, s=s, v=v, tau=tau):
-            C = V + tau**2 * unit + (s**2 + v**2) * S + v**2 * np.outer(lent, lent)
+            C = V + tau**2 * (alone if tau < 0.2 else unit)
+            C += (s**2 + v**2) * S + v**2 * np.outer(lent, lent)
             for t in chosen:
-                C[np.ix_(t, t)] += 0.25 * inv(inv(unit)[np.ix_(t, t)])
+                C[np.ix_(t, t)] += 0.25 * alone[np.ix_(t, t)] + np.outer(lent[t], lent[t])
             w *= multivariate_normal(s * lent, C).pdf(g)
             w /= 2 ** len(chosen) * math.comb(len(terms), len(chosen))
             return w, g - V @ inv(C) @ (g - s * lent), V - V @ inv(C) @ V
@@ -120,6 +127,29 @@ def test_a_score_lends_as_its_coefficients_do(options):
         close(fit.coef, expected.coef, 1e-6)
     with pytest.raises(klncc.DataError, match="only a model built from a formula"):
         model_of(simulate("sets")).fit(external=klncc.External(score="risk", covers="all"))
+
+
+@pytest.mark.parametrize("factor", [12, 100, -1e4])
+@pytest.mark.parametrize("with_errors", [False, True])
+def test_a_term_in_the_wrong_units_is_set_aside_and_the_rest_still_lend(factor, with_errors):
+    truth, errors = np.array([0.5, -0.5, 0.4, -0.4, 0.3, -0.3, 0.2, 0]), np.zeros(2)
+    units = pd.Series([factor, *[1] * 7]).add_prefix("x")
+    external = klncc.External(truth * units, np.diag((0.04 * units) ** 2) if with_errors else None)
+    for seed in range(20):
+        study = klncc.datasets.simulate_matched(200, coef=truth, seed=seed)
+        model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+        fit = model.fit(external=external)
+        assert fit.agreement.discordant["x0"] > 0.9
+        errors += [np.square(each.coef - truth).sum() for each in (fit, model.fit())]
+    assert errors[0] < 0.5 * errors[1]
+
+
+@pytest.mark.parametrize("scale", [0.05, 1e3])
+def test_the_slope_undoes_a_scale_that_is_far_off(scale):
+    study = klncc.datasets.simulate_matched(400, coef=[0.5, -0.5, 0.4, -0.4, 0.3, -0.3], seed=1)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    fit = model.fit(external=klncc.External(study.external_coef(scale)))
+    assert fit.agreement.slope * scale == pytest.approx(1, abs=0.2)
 
 
 def test_copies_in_a_cluster_count_once():

@@ -57,6 +57,7 @@ def _results(design: str, limits: dict[str, Any], seed: int) -> dict[str, list[f
     study = simulate(design, 100, TRUTH, seed)
     lent = model_of(lender_of(study, 1, seed)).fit()
     score, as_score = study.X @ lent.coef.to_numpy(), partial(klncc.External, covers="all")
+    units = np.r_[100, np.ones(7)]
     externals = {
         "coefficients and covariance": klncc.External(lent.coef, lent.cov),
         "coefficients and standard errors": klncc.External(lent.coef, np.diag(lent.se**2)),
@@ -66,6 +67,9 @@ def _results(design: str, limits: dict[str, Any], seed: int) -> dict[str, list[f
         "a risk of about 5%, in percent": as_score(score=100 * expit(score - 3)),
         "that risk as a probability": as_score(score=expit(score - 3)),
         "one coefficient 12 times too large": klncc.External(lent.coef * np.r_[12, np.ones(7)]),
+        "one and its error 100 times too large": klncc.External(
+            lent.coef * units, lent.cov * np.outer(units, units)
+        ),
     }
     results = _measured(study, externals, TRUTH)
     for name, (other, score) in _misspecified(study, [seed, 3]).items():

@@ -26,7 +26,7 @@ from klncc._solver.problem import Block, Problem, Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 
-MAX_COLUMNS = 1000  # without a penalty; the posterior holds 15 matrices of that size
+MAX_COLUMNS = 1000  # without a penalty; the posterior holds 20 matrices of that size
 _CLEARLY_REVERSED = 2.33  # standard errors. An unrelated model gets that far one time in a hundred.
 
 

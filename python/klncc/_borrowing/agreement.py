@@ -19,14 +19,36 @@ from scipy.special import logsumexp, softmax
 
 from klncc._data.column import Array, Codes, Floats, Mask
 
-_SLOPES = ((0.5, 1.0, 0.0), (0.3, 1.0, 0.5), (0.2, 0.0, 1.0))  # weight, mean, standard deviation
-_DRIFTS = ((0.5, 0.0), (0.125, 0.05), (0.125, 0.1), (0.125, 0.2), (0.125, 0.4))  # weight, size
-_DISCORD = 0.5  # the size of a discordant term's departure. Sizes are per SD of the column.
 _MOST_DISCORDANT = 6
 
-_SLOPE_WEIGHT, _SLOPE_MEAN, _SLOPE_SD, _DRIFT_WEIGHT, _DRIFT = np.array(
-    [slope + drift for slope, drift in product(_SLOPES, _DRIFTS)]
-).T
+
+class Prior(NamedTuple):
+    """Sizes are log ratios per standard deviation of a column, as one event measures that."""
+
+    # Weight, mean and standard deviation. The last is for a score on far too small a scale.
+    slopes: Sequence[tuple[float, float, float]] = (
+        (0.5, 1.0, 0.0),
+        (0.3, 1.0, 0.5),
+        (0.2, 0.0, 1.0),
+        (0.02, 0.0, 10.0),
+    )
+    # Weight, and two sizes: of a drift that is independent from term to term, and of one that is
+    # correlated as the target's errors are. The second shrinks every direction alike, which is the
+    # safer when a lender is far off.
+    drifts: Sequence[tuple[float, float, float]] = (
+        (0.5, 0.0, 0.0),
+        (0.125, 0.05, 0.0),
+        (0.125, 0.1, 0.0),
+        (0.125, 0.0, 0.2),
+        (0.125, 0.0, 0.4),
+    )
+    discord: float = 0.5  # the size of a discordant term's departure
+    # It may also depart by a multiple of the lender's own value, with this standard deviation. So a
+    # term in the wrong units is set aside, however large it is.
+    term_slope: float = 1.0
+
+
+PRIOR = Prior()
 
 
 class Posterior(NamedTuple):
@@ -53,26 +75,37 @@ def posterior(
     lent_cov: Floats,
     terms: Sequence[Codes],
     with_cov: bool = False,
+    prior: Prior = PRIOR,
 ) -> Posterior:
     """`spread` is the information in one event, which sets the scale of a drift or a discord."""
     unit = np.sqrt(cov.diagonal())
     square = np.outer(unit, unit)
     own, lent, cov, spread = own / unit, lent / unit, cov / square, spread * square
+    share, slope_mean, slope_sd, drift_share, term_drift, joint_drift = np.array(
+        [slope + drift for slope, drift in product(prior.slopes, prior.drifts)]
+    ).T
+    term = np.zeros(len(own))
+    for k, members in enumerate(terms):
+        term[members] = k
+    within, along = term[:, None] == term, np.outer(lent, lent)
+    joint, by_term = np.linalg.inv([spread, spread * within])
     marginal = (
         cov
-        + np.multiply.outer(_DRIFT**2, np.linalg.inv(spread))
-        + np.multiply.outer(_SLOPE_MEAN**2 + _SLOPE_SD**2, lent_cov / square)
-        + np.multiply.outer(_SLOPE_SD**2, np.outer(lent, lent))
+        + np.multiply.outer(term_drift**2, by_term)
+        + np.multiply.outer(joint_drift**2, joint)
+        + np.multiply.outer(slope_mean**2 + slope_sd**2, lent_cov / square)
+        + np.multiply.outer(slope_sd**2, along)
     )
-    gap = own - np.outer(_SLOPE_MEAN, lent)
-    layers = list(_walk(marginal, gap, spread / _DISCORD**2, terms, with_cov))
+    gap = own - np.outer(slope_mean, lent)
+    discord = prior.discord**2 * by_term + prior.term_slope**2 * along
+    layers = list(_walk(share * drift_share, marginal, gap, discord, terms, with_cov))
     weight = softmax([layer.log_weight for layer in layers])
 
     def mean(values: Sequence[Array | None]) -> Floats:
         return np.tensordot(weight, np.array(values), 2)
 
     z = mean([layer.z for layer in layers])
-    slope = mean([_SLOPE_MEAN + _SLOPE_SD**2 * (layer.z @ lent) for layer in layers])
+    slope = mean([slope_mean + slope_sd**2 * (layer.z @ lent) for layer in layers])
     found = Posterior(
         (own - cov @ z) * unit, None, float(slope), mean([s.discordant for s in layers])
     )
@@ -83,20 +116,24 @@ def posterior(
 
 
 def _walk(
-    marginal: Floats, gap: Floats, discord: Floats, terms: Sequence[Codes], with_cov: bool
+    weight: Floats,
+    marginal: Floats,
+    gap: Floats,
+    discord: Floats,
+    terms: Sequence[Codes],
+    with_cov: bool,
 ) -> Iterator[_Layer]:
-    """The first axis runs over the priors. Making term t discordant adds discord[t,t]⁻¹ to C."""
+    """The first axis runs over the priors. Making term t discordant adds discord[t,t] to C."""
     (priors, size), count = gap.shape, len(terms)
     every = np.arange(priors)
     # Terms are padded to one width with an added column, whose P and z are zero.
     members = np.array([np.r_[t, [size] * (max(map(len, terms)) - len(t))] for t in terms], int)
     block = members[:, :, None], members[:, None, :]
     padding = (members == size)[:, :, None] * np.eye(members.shape[1])
-    prior = np.pad(discord, (0, 1))[block] + padding
+    prior = np.linalg.inv(np.pad(discord, (0, 1))[block] + padding)
     precision = np.pad(np.linalg.inv(marginal), ((0, 0), (0, 1), (0, 1)))
     z = np.einsum("kij,kj->ki", precision[:, :, :size], gap)
-    log = np.log(_SLOPE_WEIGHT * _DRIFT_WEIGHT)
-    log -= (np.linalg.slogdet(marginal)[1] + (z[:, :size] * gap).sum(axis=1)) / 2
+    log = np.log(weight) - (np.linalg.slogdet(marginal)[1] + (z[:, :size] * gap).sum(axis=1)) / 2
     taken: Mask = np.zeros((priors, count), dtype=bool)
 
     def curvature() -> Floats:
@@ -127,5 +164,5 @@ def _walk(
         best = logs.argmax(axis=1)
         rows = precision[every[:, None], members[best]]
         z = z - np.einsum("ka,kai->ki", departure[every, best], rows)
-        precision = precision - rows.transpose(0, 2, 1) @ gain[every, best] @ rows
+        precision -= rows.transpose(0, 2, 1) @ gain[every, best] @ rows
         log, taken[every, best] = logs[every, best], True
