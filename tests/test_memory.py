@@ -4,6 +4,7 @@ Memory is the rise of the resident size, which other processes' load does not ch
 """
 
 import gc
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,6 +72,46 @@ def test_nor_do_the_robust_errors_of_matched_sets(sparse_x):
     sets = np.arange(ROWS) // 2
     fit = klncc.ConditionalLogit(sparse_x, np.arange(ROWS) % 2, sets, cluster=sets).fit()
     assert peak_bytes(lambda: fit.se) < 0.75 * ROWS * COLUMNS * 8
+
+
+def lenders(width, score):
+    """Those whose intervals need the scores of several fits at once."""
+    coef = pd.Series(np.cos(np.arange(width - 2)) / 10).add_prefix("x")
+    reduced = klncc.External(coef, np.eye(len(coef)) / 100)
+    exchangeable = {"eta": 1, "cov_type": "exchangeable"}
+    return {
+        "adaptive": {"external": reduced},
+        "score": {"external": klncc.External(score=score, covers=list(coef.index)), "eta": 1},
+        "kl": {"external": reduced, **exchangeable},
+        "l2": {"external": klncc.External(coef, method="l2"), **exchangeable},
+    }
+
+
+@pytest.mark.parametrize("lender", ["adaptive", "score", "kl", "l2"])
+def test_nor_do_intervals_after_borrowing(lender, sparse_x, monkeypatch):
+    monkeypatch.setattr(studies, "_BLOCK_ENTRIES", 1)  # so that a narrower matrix can show it
+    time, width = np.random.default_rng(1).exponential(size=ROWS), 120
+    model = klncc.CoxModel(sparse_x[:, :width], np.minimum(time, 0.1), time < 0.1)
+    options = lenders(width, np.sin(np.arange(ROWS)) / 10)[lender]
+    tracemalloc.start()  # It counts arrays, and not the core's fixed room for each row.
+    try:
+        model.fit(**options).conf_int()
+        assert tracemalloc.get_traced_memory()[1] < 0.5 * ROWS * width * 8
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_borrowed_intervals_are_the_same_if_sparse(design, clustered, monkeypatch):
+    data = simulate(design, rows=300, columns=7)
+    cluster = np.arange(len(data.event)) % 40 if data.time is not None else data.strata // 2
+    models = [model_of(data, s, cluster=cluster if clustered else None) for s in (False, True)]
+    monkeypatch.setattr(studies, "_BLOCK_ENTRIES", 1)
+    for options in lenders(7, np.tanh(data.X["x0"].to_numpy())).values():
+        dense, found = (model.fit(**options) for model in models)
+        close(found.conf_int(), dense.conf_int(), 1e-6)
+        close(found.cov, dense.cov, 1e-6)
 
 
 def test_a_residual_for_every_entry_takes_little_more_than_its_own_room(weighted_fit):

@@ -39,8 +39,8 @@ def assistance(target: Target, own: OwnEstimate, ways: Sequence[Way]) -> Assista
             shared.append(slopes @ reduced.cov[np.ix_(known, known)] @ slopes.T)
             if lent.influence is not None:
                 # A score that is fitted to the target's rows shares some of their luck.
-                both = np.r_[own.influence, slopes @ lent.influence()[known]]
-                shared[-1] -= target.study.design.variance_of_total(both)[:width, width:]
+                moved = lent.influence().times(slopes @ np.eye(width)[known])
+                shared[-1] -= own.influence.joined(moved).variance()[:width, width:]
     parts = (
         own.coef,
         np.mean(shifts or [np.zeros(width)], 0),
@@ -54,7 +54,7 @@ def _regression(own: OwnEstimate, reduced: OwnEstimate) -> Floats:
     design, width = own.study.design, own.study.width
     if (own.known == reduced.known).all() or (design.units_stand_alone and not design.robust):
         return np.eye(width)[:, reduced.known]
-    joint = design.variance_of_total(np.r_[own.influence, reduced.influence[reduced.known]])
+    joint = own.influence.joined(reduced.influence.mapped(lambda m: m[reduced.known])).variance()
     unit = 1 / np.sqrt(joint.diagonal()[width:])
     inverse = np.linalg.pinv(joint[width:, width:] * np.outer(unit, unit), 1e-12, hermitian=True)
     return np.asarray(joint[:width, width:] * unit @ inverse * unit)

@@ -9,7 +9,8 @@ import numpy as np
 from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Floats
 from klncc._inference.covariance import embed, has_enough_units, invert, score_covariance
-from klncc._inference.residuals import score_residuals
+from klncc._inference.influence import Influence
+from klncc._inference.residuals import Scores
 from klncc._solver.problem import Problem
 
 
@@ -32,9 +33,9 @@ def exchangeable_covariance(
         scores = (
             own.scores
             if own and own.known[study.varies].all()
-            else score_residuals(study, at, columns)
+            else Influence.of(Scores(study, at, columns))
         )
-        meat = study.design.variance_of_total(on_score @ scores + sum(by_row))
+        meat = sum(by_row, scores.times(on_score)).variance()
         meat *= 1 if has_enough_units(study.design, study.width) else np.nan
     else:
         meat = on_score @ score_covariance(study, at, columns) @ on_score.T

@@ -17,7 +17,8 @@ from klncc._borrowing.way import Axis, Lent, Setting, Target, Way
 from klncc._core import Status
 from klncc._data.column import Array, Floats, Mask
 from klncc._inference.covariance import embed, invert
-from klncc._inference.residuals import centred, score_residuals
+from klncc._inference.influence import Influence
+from klncc._inference.residuals import Scores
 from klncc._solver.problem import Solution
 
 _LEAST_RIDGE = 1e-4  # picks one set of coefficients for a score when there are too many columns
@@ -64,23 +65,31 @@ class ExternalTerm(Way):
         study, model = self.target.study, self.model
         if not len(model.omitted) and not model.coef[study.varies & ~columns].any():
             return Lent(columns, model.coef)
+        if (key := columns.tobytes()) not in self._projections:
+            self._projections[key] = self._project(columns)
+        coef = self._projections[key]
+        return Lent(columns, np.nan_to_num(coef), partial(self._influence, coef, columns))
+
+    @cached_property
+    def _projections(self) -> dict[bytes, Floats]:
+        return {}
+
+    def _project(self, columns: Mask) -> Floats:
         problem = self.target.own.on(columns).problem
         problem = replace(problem, linear_terms=[problem.blocks[0].weight * self.gradient])
         found = None if problem.refusal(0) else problem.solve(self.target.tol)
         if found is None or not found.converged:
             (found,), _ = problem.solve_path([[0.0, _LEAST_RIDGE, 1.0]], self.target.tol)
-        influence = partial(self._influence, found.coef, columns & ~np.isnan(found.coef))
-        return Lent(columns, np.nan_to_num(found.coef), influence)
+        return found.coef
 
-    def _influence(self, coef: Floats, columns: Mask) -> Floats:
+    def _influence(self, coef: Floats, columns: Mask) -> Influence:
         """The fit at η = ∞ makes the target's score at `coef` equal to that at the model."""
-        study, coef, places = self.target.study, np.nan_to_num(coef), np.flatnonzero(columns)
+        study, places = self.target.study, np.flatnonzero(columns & ~np.isnan(coef))
+        coef = np.nan_to_num(coef)
         at_model = study.on_columns(study.matrix(), self.model.omitted_score)
-        scores = score_residuals(study, coef, places)
-        scores -= score_residuals(at_model, self.model.coef, places)
-        influence = np.zeros((study.width, scores.shape[1]))
-        influence[places] = invert(study.information(coef, places)) @ scores
-        return np.nan_to_num(influence)
+        inverse = np.nan_to_num(invert(study.information(coef, places)))
+        fitted = Influence.of(Scores(study, coef, places), inverse)
+        return fitted - Influence.of(Scores(at_model, self.model.coef, places), inverse)
 
     @cached_property
     def core(self) -> _core.Study:
@@ -96,11 +105,13 @@ class ExternalTerm(Way):
     @property
     def slope(self) -> Floats:
         """The derivative of `gradient` in the coefficients that the model's `cov` is of."""
-        model, x = self.model, centred(self.target.study, np.arange(self.target.study.width))
-        return (
-            x
-            @ self.core.times_curvature(model.coef, np.r_[x[model.covered], model.omitted], None).T
-        )
+        model, study = self.model, self.target.study
+        slope = self.core.information(model.coef, np.arange(study.width), study.threads)
+        slope = slope[:, model.covered]
+        if not len(model.omitted):
+            return slope
+        by_row = self.core.times_curvature(model.coef, model.omitted, None)
+        return np.hstack([slope, self.core.correlate(by_row, study.threads).T])
 
     def take(self, target: Target, rows: Array) -> ExternalTerm:
         return replace(self, target=target, model=self.model.take(rows))

@@ -50,7 +50,7 @@ class KL(ExternalTerm):
             slope = carried @ self.slope
             noise = noise._replace(variance=slope @ model.cov @ slope.T)
         if weight and self.lacking.adjusted.any() and (reduced := self._reduced_fit.finite):
-            noise = Noise(noise.variance, by_row=-carried @ reduced.scores)
+            noise = Noise(noise.variance, by_row=reduced.scores.times(-carried))
         return noise
 
     @property

@@ -11,6 +11,7 @@ from klncc import _core
 from klncc._borrowing.way import Setting, Target, Way
 from klncc._data.column import Floats, Mask
 from klncc._design.study import Study
+from klncc._inference.influence import Influence
 from klncc._inference.own_fit import OwnEstimate
 from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
 from klncc.errors import DataError
@@ -90,17 +91,22 @@ class Linearisation(NamedTuple):
     def shift(self) -> Floats:
         if self.fits is None:
             return np.zeros(len(self.slopes))
-        return self._shift(*(np.nan_to_num(fit.coef) for fit in self.fits))
+        own, reduced = (np.nan_to_num(fit.coef) for fit in self.fits)
+        return self._kept(self._implied(own) - reduced)
 
     @property
-    def influence(self) -> Floats | None:
+    def influence(self) -> Influence | None:
         """Each row's part of the error in `shift`."""
-        return self.fits and self._shift(*(fit.influence for fit in self.fits))
+        if self.fits is None:
+            return None
+        own, reduced = (fit.influence for fit in self.fits)
+        return (own.mapped(self._implied) - reduced).mapped(self._kept)
 
-    def _shift(self, own: Floats, reduced: Floats) -> Floats:
-        shift = own + self.slopes @ own[self.lacking.adjusted] - reduced
-        shift[~self.lacking.regressors] = 0
-        return shift
+    def _implied(self, own: Floats) -> Floats:
+        return own + self.slopes @ own[self.lacking.adjusted]
+
+    def _kept(self, shift: Floats) -> Floats:
+        return np.asarray((shift.T * self.lacking.regressors).T)
 
 
 def mark_separation(ways: Sequence[Way], setting: Setting, solution: Solution) -> Solution:

@@ -86,7 +86,7 @@ class QuadraticPrior(ExternalTerm):
         slope[block.coefficients] = eta * curvature[:, : slope.shape[1]]
         variance = 0.0 if self.model.cov is None else slope @ self._cov @ slope.T
         moves = self._linearised.influence if self.lacking.adjusted.any() else None
-        return Noise(variance, by_row=None if moves is None else slope @ moves[self._with_prior])
+        return Noise(variance, by_row=moves and moves.mapped(lambda m: slope @ m[self._with_prior]))
 
     @property
     def _with_prior(self) -> Mask:

@@ -115,13 +115,14 @@ class SourceTerms(Way):
             variance[np.ix_(block.coefficients, block.coefficients)] += weight**2 * own
             if (linearised := self._linearised[k]) and (moves := linearised.influence) is not None:
                 # The source's score moves with the shift, which is minus an offset.
-                moves = self.target.spread_out(moves, len(self.target.columns.names))[positions]
+                shared = positions[:, None] == self.target.positions
                 curvature = study.information(block.own(coef), np.arange(study.width))
-                by_row.append(np.zeros((len(coef), moves.shape[1])))
-                by_row[-1][block.coefficients] = (
-                    weight * curvature[block.columns, : len(moves)] @ moves
+                slope = np.zeros((len(coef), self.target.study.width))
+                slope[block.coefficients] = (
+                    weight * curvature[block.columns, : len(shared)] @ shared
                 )
-        return Noise(variance, by_row=np.sum(by_row, axis=0) if by_row else None)
+                by_row.append(moves.times(slope))
+        return Noise(variance, by_row=sum(by_row[1:], by_row[0]) if by_row else None)
 
     def describe(self, setting: Setting) -> list[str]:
         deviation = "" if self.deviation is None else f", deviation = {self.deviation:g}"

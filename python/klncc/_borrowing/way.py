@@ -13,6 +13,7 @@ import numpy as np
 from klncc._data.column import Array, Codes, Floats, Mask, listing
 from klncc._design.alignment import Aligned, Columns
 from klncc._design.study import Study
+from klncc._inference.influence import Influence
 from klncc._inference.own_fit import OwnFit
 from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Problem, Solution
@@ -73,7 +74,7 @@ class Noise(NamedTuple):
 
     variance: Floats | float  # from the lender's own error
     on_score: Floats | float = 0.0  # coefficients × the target's columns: its slope in their score
-    by_row: Floats | None = None  # coefficients × the target's rows: what else each row moves
+    by_row: Influence | None = None  # what else each of the target's rows moves
 
 
 class Lent(NamedTuple):
@@ -82,7 +83,7 @@ class Lent(NamedTuple):
     columns: Mask
     coef: Floats
     # If `coef` was fitted to the target's rows, this gives each row's part of its error.
-    influence: Callable[[], Floats] | None = None
+    influence: Callable[[], Influence] | None = None
 
 
 @stored("discord")

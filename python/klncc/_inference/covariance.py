@@ -7,7 +7,7 @@ import numpy as np
 from klncc._data.column import Codes, Floats
 from klncc._design.design import Design
 from klncc._design.study import Study
-from klncc._inference.residuals import by_blocks, score_residuals, sparse_score_covariance
+from klncc._inference.residuals import Scores, sparse_score_covariance
 from klncc._solver.problem import Solution
 from klncc.errors import warn
 
@@ -51,10 +51,10 @@ def score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
         return study.information(coef, columns)
     if not has_enough_units(study.design, len(columns)):
         return np.full((len(columns), len(columns)), np.nan)
+    scores = Scores(study, coef, columns)
     if study.is_sparse:
-        return sparse_score_covariance(study, coef, columns)
-    scores = by_blocks(study, columns, lambda block: score_residuals(study, coef, block))
-    return study.design.variance_of_total(scores)
+        return sparse_score_covariance(scores)
+    return study.design.variance_of_total(scores.by_row)
 
 
 def _sandwich(study: Study, coef: Floats, columns: Codes, inverse: Floats) -> Floats:
@@ -65,11 +65,13 @@ def _sandwich(study: Study, coef: Floats, columns: Codes, inverse: Floats) -> Fl
     return cov
 
 
-def ordinary_covariance(study: Study, solution: Solution) -> Floats:
+def ordinary_covariance(
+    study: Study, solution: Solution, information: Floats | None = None
+) -> Floats:
     """As R gives it. A coefficient that runs to infinity has infinite variance."""
     known = solution.coef == solution.coef
     columns, coef = known.nonzero()[0], np.where(known, solution.coef, 0)
-    inverse = invert(study.information(coef, columns))
+    inverse = invert(study.information(coef, columns) if information is None else information)
     if study.design.robust:
         inverse = _sandwich(study, coef, columns, inverse)
     whole = len(columns) == study.width

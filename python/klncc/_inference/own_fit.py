@@ -11,7 +11,8 @@ from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
 from klncc._design.study import Study
 from klncc._inference.covariance import invert, ordinary_covariance
-from klncc._inference.residuals import score_residuals
+from klncc._inference.influence import Influence
+from klncc._inference.residuals import Scores
 from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Problem, Solution
 from klncc.errors import DataError
@@ -29,7 +30,7 @@ class OwnEstimate:
 
     @cached_property
     def cov(self) -> Floats:
-        return ordinary_covariance(self.study, self.solution)
+        return ordinary_covariance(self.study, self.solution, self.information)
 
     @cached_property
     def information(self) -> Floats:
@@ -37,19 +38,18 @@ class OwnEstimate:
         return self.study.information(np.nan_to_num(self.coef), np.flatnonzero(self.known))
 
     @cached_property
-    def scores(self) -> Floats:
-        """Each row's part of the score, as columns × rows, with zeros for unknown columns."""
-        known = score_residuals(self.study, np.nan_to_num(self.coef), np.flatnonzero(self.known))
-        scores = np.zeros((self.study.width, known.shape[1]))
-        scores[self.known] = known
-        return scores
+    def _scores(self) -> Scores:
+        return Scores(self.study, np.nan_to_num(self.coef), np.flatnonzero(self.known))
 
-    @cached_property
-    def influence(self) -> Floats:
-        """Each row's part of the estimate's error, in the shape of `scores`."""
-        influence = np.zeros_like(self.scores)
-        influence[self.known] = invert(self.information) @ self.scores[self.known]
-        return influence
+    @property
+    def scores(self) -> Influence:
+        """Each row's part of the score, with zeros for unknown columns."""
+        return Influence.of(self._scores)
+
+    @property
+    def influence(self) -> Influence:
+        """Each row's part of the estimate's error."""
+        return Influence.of(self._scores, invert(self.information))
 
 
 class OwnFit:
@@ -91,10 +91,14 @@ class OwnFit:
 
     @cached_property
     def firth(self) -> OwnEstimate | None:
-        solution = self.ordinary and self.firth_problem.solve(self.tol)
-        return OwnEstimate(self.study, solution, True) if solution and solution.converged else None
+        if self.ordinary is None:
+            return None
+        # In a large study the ordinary estimate is all but Firth's.
+        start = self.ordinary.coef if self.ordinary.converged else None
+        solution = self.firth_problem.solve(self.tol, start)
+        return OwnEstimate(self.study, solution, True) if solution.converged else None
 
-    @property
+    @cached_property
     def centred(self) -> OwnEstimate | None:
         """The estimate with the least bias: Firth's, unless the weights are too small for it."""
         design = self.study.design

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -50,17 +52,35 @@ def score_residuals(study: Study, coef: Floats, columns: Codes, weighted: bool =
     return study.design.complete_scores(scores * weights if weighted else scores, x)
 
 
-def sparse_score_covariance(study: Study, coef: Floats, columns: Codes) -> Floats:
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The score residuals of some columns at `coef`, which are not computed until they are read."""
+
+    study: Study
+    coef: Floats
+    columns: Codes
+
+    @cached_property
+    def by_row(self) -> Floats:
+        return by_blocks(self.study, self.columns, partial(score_residuals, self.study, self.coef))
+
+
+def sparse_score_covariance(*scores: Scores) -> Floats:
     """The sum of the outer products of the units' scores, without ever holding those scores.
 
     The score residuals are LX for a linear map L, and G sums them by unit. So the answer is X'
-    times L'G'GLX, which can be made a few columns at a time.
+    times L'G'GLX, which can be made a few columns at a time. Several `scores` of the same rows
+    give their joint covariance.
     """
-    design, core = study.design, study.core
 
-    def rows_of(block: Codes) -> Floats:
-        totals = sum_by(design.units, score_residuals(study, coef, block))
-        by_row = design.transposed_scores(core, coef, totals[:, design.units], study.threads)
-        return core.correlate(by_row, study.threads)[:, columns]
+    def covariance_with(other: Scores, totals: Floats) -> Floats:
+        study = other.study
+        by_row = study.design.transposed_scores(study.core, other.coef, totals, study.threads)
+        return study.core.correlate(by_row, study.threads)[:, other.columns]
 
-    return by_blocks(study, columns, rows_of)
+    def rows_of(each: Scores, block: Codes) -> Floats:
+        units = each.study.design.units
+        totals = sum_by(units, score_residuals(each.study, each.coef, block))[:, units]
+        return np.hstack([covariance_with(other, totals) for other in scores])
+
+    return np.vstack([by_blocks(s.study, s.columns, partial(rows_of, s)) for s in scores])
