@@ -3,31 +3,23 @@
 #   RETICULATE_PYTHON=.venv/bin/python Rscript benchmarks/r_overhead.R
 #
 # Each side starts from a formula and its own kind of data frame, and ends with the same
-# coefficients, errors and tests. Times are means, so they include R's garbage collections. Python's
-# fit alone, which has no errors yet, is shown too.
+# coefficients, errors and tests. The median is the usual call. The mean also counts R's garbage
+# collections, and the new memory that R needs because it frees a dropped fit late.
 
 suppressMessages(library(klncc))
 
 PYTHON <- "
 def run(kind, formula, data, external, repeats, summarise):
-    import klncc
+    import time, klncc
+    clock = [time.process_time()]
     for _ in range(repeats):
         lender = external and klncc.External(external)
         fit = getattr(klncc, kind).from_formula(formula, data).fit(external=lender)
         if summarise:
             fit.summary()
-    return fit.coef.tolist()
+        clock.append(time.process_time())
+    return {'clock': clock, 'coef': fit.coef.tolist()}
 "
-
-# Each side's first call is not timed, and neither starts with the other's garbage.
-milliseconds <- function(run, repeats) {
-  cpu <- reticulate::import("time")$process_time
-  run(1L)
-  gc()
-  start <- cpu()
-  run(repeats)
-  1000 * (cpu() - start) / repeats
-}
 
 study <- function(n) {
   set.seed(1)
@@ -41,9 +33,15 @@ study <- function(n) {
 measure <- function(name, data, formula, external = NULL) {
   is_cox <- grepl("^Surv", formula)
   fitter <- if (is_cox) kl_coxph else kl_clogit
+  cpu <- reticulate::import("time")$process_time
   in_r <- function(repeats) {
-    for (k in seq_len(repeats)) summary(fit <- fitter(as.formula(formula), data, external = external))
-    unname(coef(fit))
+    clock <- cpu()
+    for (k in seq_len(repeats)) {
+      fit <- fitter(as.formula(formula), data, external = external)
+      summary(fit)
+      clock <- c(clock, cpu())
+    }
+    list(clock = clock, coef = unname(coef(fit)))
   }
   python <- reticulate::py_run_string(PYTHON, local = TRUE, convert = FALSE)$run
   frame <- reticulate::r_to_py(data)
@@ -51,12 +49,17 @@ measure <- function(name, data, formula, external = NULL) {
     kind <- if (is_cox) "CoxModel" else "ConditionalLogit"
     reticulate::py_to_r(python(kind, formula, frame, if (length(external)) as.list(external), repeats, summarise))
   }
-  stopifnot(all.equal(in_r(1L), in_python(1L)))
-  repeats <- if (nrow(data) > 1e4 && length(external)) 10L else 40L
-  times <- vapply(list(in_r, in_python, function(repeats) in_python(repeats, FALSE)), milliseconds, 1, repeats)
+  stopifnot(all.equal(in_r(1L)$coef, in_python(1L)$coef))
+  repeats <- if (nrow(data) > 1e4 && length(external)) 15L else 40L
+  milliseconds <- function(run, ...) {
+    gc()
+    1000 * diff(run(repeats, ...)$clock)
+  }
+  r <- milliseconds(in_r)
+  py <- milliseconds(in_python)
   data.frame(
-    fit = name, rows = nrow(data), R_ms = times[1], Python_ms = times[2], more_ms = times[1] - times[2],
-    ratio = times[1] / times[2], Python_fit_alone_ms = times[3]
+    fit = name, rows = nrow(data), R_ms = median(r), Python_ms = median(py), ratio = median(r) / median(py),
+    ratio_of_means = mean(r) / mean(py), Python_no_summary_ms = median(milliseconds(in_python, FALSE))
   )
 }
 

@@ -9,7 +9,9 @@ UNSUPPORTED <- c(
 )
 SAMPLED <- "(at_risk|set_time|cohort_row|cohort_position)$"
 
-label_of <- function(expression) paste(deparse(expression, width.cutoff = 500L), collapse = " ")
+label_of <- function(expression) {
+  if (is.name(expression)) as.character(expression) else paste(deparse(expression, width.cutoff = 500L), collapse = " ")
+}
 
 function_of <- function(expression) {
   if (is.call(expression)) sub("^(survival|stats|base|splines)::", "", label_of(expression[[1]])) else ""
@@ -68,7 +70,7 @@ read_formula <- function(formula, data, matched, columns = list(), subset = NULL
   if (is.null(handle)) { # klncc may have refused a term that R, given all the rows, can compute
     return(read_formula(formula, data, matched, given$columns, subset, na.action, given$options, also, whole, FALSE))
   }
-  made_here <- unlist(ask("computed_columns", model = handle))
+  made_here <- if (any(lengths(lapply(parts, `[[`, "columns")))) unlist(ask("computed_columns", model = handle))
   list(
     handle = handle, matched = matched, terms = terms, raw = scope$raw, env = env, rows = rows,
     weights = columns$weights,
@@ -144,7 +146,7 @@ read_response <- function(expression, outcome, scope) {
 
 read_variable <- function(expression, scope) {
   name <- function_of(expression)
-  if (!is.na(advice <- UNSUPPORTED[sub("^frailty\\..*", "frailty", name)])) {
+  if (!is.na(advice <- UNSUPPORTED[if (startsWith(name, "frailty.")) "frailty" else name])) {
     refuse("klncc has no ", name, "(). ", advice)
   }
   role <- if (name %in% c("strata", "cluster", "offset")) name else "covariate"
@@ -165,7 +167,8 @@ read_part <- function(expression, scope) {
   values <- eval(expression, scope$data, scope$env)
   label <- label_of(expression)
   require_rows(values, label, scope)
-  part <- list(label = label, values = values, reads = intersect(all.vars(expression), names(scope$raw)))
+  reads <- all.vars(expression)
+  part <- list(label = label, values = values, reads = reads[reads %in% names(scope$raw)])
   if (is.name(expression) && is_column(values)) {
     return(part)
   }
