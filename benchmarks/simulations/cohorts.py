@@ -28,7 +28,7 @@ class Scenario:
     batches: bool = False  # each set shares an assay error
     # Markers are lost "by chance", "with high z1", or "unrecorded" along with their rows.
     missing: str = ""
-    gaps: bool = False  # the cohort lacks the surrogate wherever z1 is above 0.5
+    gaps: bool = False  # the surrogate is missing wherever z1 is above 0.5
     tied: bool = False  # times are rounded, and tied cases share a set
     split: bool = False  # each person has up to three rows
     clusters: bool = False  # each stratum has its own coefficients
