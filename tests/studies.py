@@ -54,6 +54,13 @@ def _cohort(design, X, risk, rng):
     return Data(X, event, rng.integers(3, size=rows), time, entry, weights, offset, design)
 
 
+def without_entry(seed, times, ties="efron"):
+    """A cohort in three strata with so many distinct times. Odd seeds have weights."""
+    data, rng = simulate("efron", seed, rows=700), np.random.default_rng(seed)
+    time, weights = rng.integers(1, times + 1, 700), data.weights if seed % 2 else None
+    return replace(data, time=time, entry=None, weights=weights, ties=ties)
+
+
 def take(data, rows):
     names = ("event", "strata", "time", "entry", "weights", "offset")
     taken = {name: getattr(data, name)[rows] for name in names if getattr(data, name) is not None}

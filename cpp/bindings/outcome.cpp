@@ -1,14 +1,19 @@
 #include "bindings/outcome.hpp"
 
+#include "klncc/study/time_order.hpp"
+
 namespace klncc::bindings {
 namespace {
 
 // NumPy's sort is vectorised, and several times faster than the standard library's.
-Array<Index> argsort(const Array<double>& values) {
-  PyObject* order =
-      exit_safely([&] { return PyObject_CallMethod(values.ptr(), "argsort", nullptr); });
-  if (!order) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(order);
+Array<Index> order_of_time(const Outcome& outcome) {
+  Array<Index> keys(outcome.rows);
+  write_time_keys(outcome.time, outcome.event, outcome.rows, keys.mutable_data());
+  PyObject* none = exit_safely([&] { return PyObject_CallMethod(keys.ptr(), "sort", nullptr); });
+  if (!none) throw py::error_already_set();
+  Py_DECREF(none);
+  rows_of_time_keys(outcome.time, outcome.event, outcome.rows, keys.mutable_data());
+  return keys;
 }
 
 }  // namespace
@@ -30,7 +35,7 @@ OutcomeArrays::OutcomeArrays(Array<Index> group, Array<bool> event, Optional tim
     valid &= (!o.entry || o.entry[i] < o.time[i]) && (!o.weight || o.weight[i] > 0);
   }
   require(valid, "groups must be codes below the row count, weights positive and entries early");
-  if (time) o.by_time = hold(argsort(*time));
+  if (time) o.by_time = hold(order_of_time(o));
 }
 
 template <class T>

@@ -9,6 +9,7 @@
 #include "klncc/sampling/incidence_density.hpp"
 #include "klncc/solver/information.hpp"
 #include "klncc/solver/path.hpp"
+#include "klncc/study/time_order.hpp"
 
 // Only their addresses are taken.
 extern "C" void dpotrf_();
@@ -42,10 +43,15 @@ struct Table {
   auto with_outcome(Use use) const {
     const auto event = std::make_unique<bool[]>(x.size());
     std::copy(is_event.begin(), is_event.end(), event.get());
-    const Indices by_time = all_of(length(x));  // tables are written in order of time
     Outcome outcome{length(x), group.data(), event.get()};
     outcome.ties = ties;
-    if (!time.empty()) outcome.time = time.data(), outcome.by_time = by_time.data();
+    Indices by_time(time.size());
+    if (!time.empty()) {
+      write_time_keys(time.data(), event.get(), outcome.rows, by_time.data());
+      std::sort(by_time.begin(), by_time.end());
+      rows_of_time_keys(time.data(), event.get(), outcome.rows, by_time.data());
+      outcome.time = time.data(), outcome.by_time = by_time.data();
+    }
     if (!entry.empty()) outcome.entry = entry.data();
     return use(outcome);
   }

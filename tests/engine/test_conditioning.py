@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import klncc
 from klncc.datasets import simulate_matched
@@ -66,3 +67,15 @@ def test_the_units_of_an_unpenalised_column_change_no_other_coefficient(unit, ot
 def test_units_too_far_apart_for_a_raw_penalty_are_refused(unit, others):
     with pytest.raises(klncc.DataError, match="standardize=False"):
         raw_fit(unit, others)
+
+
+@pytest.mark.parametrize(("rows", "matched"), [(20_000, False), (200_000, True)])
+def test_sparse_columns_that_add_up_to_a_constant_are_aliased(rows, matched):
+    rng = np.random.default_rng(rows + 100)
+    entries = np.ones(5 * rows), rng.integers(0, 100, 5 * rows), np.arange(0, 5 * rows + 1, 5)
+    X, row = csr_array(entries, (rows, 100)), np.arange(rows)
+    outcome = (row % 4 == 0, row // 4) if matched else (rng.exponential(size=rows), row % 2)
+    model = klncc.ConditionalLogit if matched else klncc.CoxModel
+    with pytest.warns(klncc.DataWarning, match="x99"):
+        fit = model(X, *outcome).fit()
+    close(fit.coef, np.r_[model(X[:, :99], *outcome).fit().coef, np.nan], 1e-7)

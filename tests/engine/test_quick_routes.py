@@ -9,7 +9,16 @@ from scipy.stats import chi2
 
 import klncc
 from tests.reference import Data, objective
-from tests.studies import DESIGNS, assert_optimal, close, model_of, only, simulate
+from tests.studies import (
+    DESIGNS,
+    assert_optimal,
+    close,
+    model_of,
+    only,
+    simulate,
+    with_columns,
+    without_entry,
+)
 
 
 @pytest.mark.parametrize("columns", [5, 8, 23])
@@ -45,6 +54,37 @@ def test_running_sums_on_tiny_cohorts_full_of_ties(seed):
     close(study.loglik(beta), data.loglik(beta), 1e-12)
     close(-study.gradient(beta), data.score(beta), 1e-12)
     close(study.information(beta, np.arange(2)), data.information(beta), 1e-12)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize("times", [3, 40, 2000])
+@pytest.mark.parametrize("seed", range(4))
+def test_running_sums_without_late_entry(seed, times, ties):
+    # Strata end inside the runs that the information takes, and ties have 2 to 100 events.
+    data = without_entry(seed, times, ties)
+    study, beta = model_of(data)._study, np.array([0.4, -0.9, 0.03, 1.5])
+    close(study.loglik(beta), data.loglik(beta), 1e-12)
+    close(-study.gradient(beta), data.score(beta), 1e-11)
+    close(study.information(beta, np.arange(4)), data.information(beta), 1e-11)
+    wide = with_columns(data, **{f"z{j}": np.sin(j * data.X["x0"]) for j in range(1, 15)})
+    beta = np.r_[beta, np.full(14, 0.1)]
+    close(model_of(wide)._study.information(beta, np.arange(18)), wide.information(beta), 1e-11)
+
+
+def test_times_that_differ_only_in_their_last_digits_are_kept_in_order():
+    data = simulate("cohort")
+    ranks = data.time.argsort().argsort()
+    late, expected = replace(data, time=2.0**47 + ranks), model_of(replace(data, time=ranks)).fit()
+    close(model_of(late).fit().coef, expected.coef, 1e-12)
+
+
+@pytest.mark.parametrize("design", ["pairs", "sets"])
+@pytest.mark.parametrize("strength", [200, 5000])
+def test_a_control_whose_risk_would_overflow(design, strength):
+    data, beta = simulate(design), strength * np.array([0.4, -0.9, 0.03, 1.5])
+    study = model_of(data)._study
+    close(study.loglik(beta), data.loglik(beta), 1e-12)
+    close(-study.gradient(beta), data.score(beta), 1e-10)
 
 
 def mostly_zero(design, columns=700, rows=600):

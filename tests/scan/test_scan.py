@@ -9,7 +9,16 @@ from scipy.stats import chi2, false_discovery_control
 
 import klncc
 from klncc._fitting import scan as scanning
-from tests.studies import DESIGNS, close, model_of, only, simulate, take, with_columns
+from tests.studies import (
+    DESIGNS,
+    close,
+    model_of,
+    only,
+    simulate,
+    take,
+    with_columns,
+    without_entry,
+)
 
 
 @pytest.fixture
@@ -115,6 +124,38 @@ def test_the_score_test_is_the_references(design, missing, route):
         close([row.estimate / row.se, row.se**2 / variance, row.statistic], [z, 1, z**2], 1e-6)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("design", ["sets", "sets-efron", 3, 40, 2000])
+def test_score_tests_of_several_panels_of_markers(design, order, solved):
+    data = (
+        without_entry(1, design)
+        if isinstance(design, int)
+        else simulate(design, columns=19, rows=700)
+    )
+    markers = np.random.default_rng(0).normal(5, 1, (700, 1100)).copy(order)
+    markers[::9, 500], markers[:, 501] = np.nan, 0.1 * data.strata
+    table = model_of(data).scan(markers, test="score")
+    assert table.status[501] == "constant"
+    assert not solved
+    for j in (0, 500, 1023, 1024, 1099):
+        small, _, large = alone(data, markers[:, j])
+        null = np.r_[small.coef, 0]
+        variance = np.linalg.inv(large.information(null))[-1, -1]
+        close([table.estimate[j], table.se[j] ** 2], [large.score(null)[-1] * variance, variance])
+
+
+@pytest.mark.parametrize(("seed", "design", "test"), [(9, "sets", "lr"), (46, "efron", "score")])
+def test_fits_that_move_far_in_a_tiny_study_are_as_exact(seed, design, test):
+    data, rng = simulate(design, seed, columns=6, rows=40), np.random.default_rng(seed)
+    markers = rng.normal(size=(40, 200)) + rng.uniform(0, 2, 200) * data.event[:, None]
+    markers[rng.random(markers.shape) < 0.3 * (test == "score")] = np.nan
+    table = model_of(data).scan(markers, test=test)
+    null = scanning._fit_null(model_of(data)._study)
+    for row in table[table.status == "ok"].itertuples():
+        _, estimate, variance, _ = scanning._solve(null, markers[:, row.Index], test)
+        close([row.estimate / row.se, row.se**2 / variance], [estimate / variance**0.5, 1], 1e-6)
+
+
 @pytest.mark.parametrize("missing", [0, 0.2])
 @pytest.mark.parametrize("design", ["sets", "exact", "efron", "breslow"])
 def test_the_robust_score_test_is_that_of_the_adjusted_marker(design, missing, route):
@@ -161,6 +202,13 @@ def test_a_covariate_that_only_the_missing_values_separate(design):
     table = model_of(with_columns(data, rare=1.0 * rare)).scan(markers)
     expected = model_of(take(data, np.flatnonzero(~rare))).scan(markers[~rare])
     close(table.iloc[:, :5], expected.iloc[:, :5], 1e-6)
+
+
+def test_a_score_test_has_no_answer_if_the_covariates_separate_all_the_markers_rows():
+    data = simulate("pairs")
+    data = with_columns(data, strong=np.where(data.strata < 40, 100.0, -1.0) * data.event)
+    marker = np.where(data.strata < 40, markers_for(data, 0)[:, 0], np.nan)
+    assert model_of(data).scan(marker, test="score").status.tolist() == ["collinear"]
 
 
 @pytest.mark.parametrize("design", ["sets", "exact", "efron"])

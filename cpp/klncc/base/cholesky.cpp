@@ -28,9 +28,9 @@ Lanes probes(const Doubles& squares) {
 
 // What a pivot is measured against. A column that is a difference of large multiples of the earlier
 // ones has their rounding errors in its pivot.
-double yardstick(double typical, const Lane& probe) {
+double yardstick(const Magnitudes& sizes, Index j, const Lane& probe) {
   const double squares = std::inner_product(probe.value, probe.value + kLanes, probe.value, 0.0);
-  return std::max(typical, 1e-2 * squares / kLanes);
+  return std::max(sizes.typical[j], sizes.combined * squares / kLanes);
 }
 
 }  // namespace
@@ -59,13 +59,13 @@ void Cholesky::solve_triangular(char transpose, double* vector) const {
   });
 }
 
-double Cholesky::independence(const Doubles& typical) const {
-  Lanes probe = probes(typical);
+double Cholesky::independence(const Magnitudes& sizes) const {
+  Lanes probe = probes(sizes.typical);
   double least = 1;
   vectorised([&] {
     for (Index j = 0; j < size_; ++j) {
       const double* column = matrix_.data() + j * size_;
-      least = std::min(least, column[j] * column[j] / yardstick(typical[j], probe[j]));
+      least = std::min(least, column[j] * column[j] / yardstick(sizes, j, probe[j]));
       const Lane own = probe[j] * (-1 / column[j]);
       for (Index i = j + 1; i < size_; ++i) probe[i] += own * column[i];
     }
@@ -73,13 +73,13 @@ double Cholesky::independence(const Doubles& typical) const {
   return least;
 }
 
-Indices dependent_columns(Doubles matrix, const Doubles& typical, Runtime& runtime) {
-  const Index size = length(typical);
-  Lanes probe = probes(typical);
+Indices dependent_columns(Doubles matrix, const Magnitudes& sizes, Runtime& runtime) {
+  const Index size = length(sizes.typical);
+  Lanes probe = probes(sizes.typical);
   Indices dependent;
   for (Index j = 0; j < size; ++j) {
     const double* column = &matrix[j * size];
-    if (!(column[j] > 1e-12 * yardstick(typical[j], probe[j]))) {
+    if (!(column[j] > 1e-12 * yardstick(sizes, j, probe[j]))) {
       dependent.push_back(j);
       continue;
     }

@@ -4,6 +4,13 @@
 
 namespace klncc {
 
+// How large the entries of a Gram matrix are, and so their rounding errors.
+struct Magnitudes {
+  Doubles typical;  // of the diagonal
+  // A combination v of the columns has errors as if its own diagonal were this times Σ v² typical.
+  double combined;
+};
+
 // The factor L of a symmetric matrix L L', through the host's LAPACK.
 class Cholesky {
  public:
@@ -15,8 +22,8 @@ class Cholesky {
   bool factor();
 
   double pivot(Index j) const { return matrix_.data()[j * (size_ + 1)]; }
-  // The smallest share of a column's `typical` diagonal that the earlier columns leave unexplained.
-  double independence(const Doubles& typical) const;
+  // The smallest share of a column's magnitude that the earlier columns leave unexplained.
+  double independence(const Magnitudes& sizes) const;
   void solve_lower(double* vector) const { solve_triangular('N', vector); }
   void solve_upper(double* vector) const { solve_triangular('T', vector); }
   void solve(double* vector) const {
@@ -34,6 +41,6 @@ class Cholesky {
 
 // The columns of a positive semi-definite matrix for which that share is under 1e-12. Keeping the
 // earlier of two copies is R's rule, which LAPACK's pivoting would not follow.
-Indices dependent_columns(Doubles matrix, const Doubles& typical, Runtime& runtime);
+Indices dependent_columns(Doubles matrix, const Magnitudes& sizes, Runtime& runtime);
 
 }  // namespace klncc

@@ -51,6 +51,13 @@ struct JoinedCurvature : Curvature {
     }
     return true;
   }
+
+  bool running_terms(RunningTerm* terms) const override {
+    for (Index k = 0; k < length(parts); ++k) {
+      if (parts[k] && !parts[k]->running_terms(terms + start[k])) return false;
+    }
+    return true;
+  }
 };
 
 class JoinedLikelihood : public Likelihood {

@@ -18,6 +18,15 @@ class CurvatureSteps {
   virtual void couple(double* nodes, int lanes) const = 0;
   virtual void finish(RowValues values, const double* nodes) const = 0;
 
+  // Some have a quicker, one-sided form: a triangular U whose symmetric part is ∇²A. This applies
+  // it to every run, from the last to the first, and needs only what `carried` keeps between them.
+  struct Carried {
+    Lane sum, saved;
+    Index saved_node = -1;
+  };
+  virtual bool one_sided() const { return false; }
+  virtual void apply_one_side(RowValues /*values*/, Carried& /*carried*/) const {}
+
  protected:
   ~CurvatureSteps() = default;
 
@@ -32,6 +41,16 @@ class CurvatureSteps {
   }
 };
 
+// A row's part in v'∇²A v, when that can be summed from each group's last row to its first:
+//
+//     sum += weight · v,   form += diagonal · v² − sum · (own · sum + with_saved · saved)
+//
+// `sum` and `saved` start at zero in each group, and a row whose `own` is not zero then saves the
+// sum.
+struct RunningTerm {
+  double diagonal = 0, weight = 0, own = 0, with_saved = 0;
+};
+
 // ∇²A at one linear predictor, as an operator. It refers to the likelihood that made it.
 class Curvature {
  public:
@@ -43,6 +62,8 @@ class Curvature {
   // Writes a diagonal matrix that is no smaller than ∇²A, and returns whether it knows one. If it
   // does, ∇²A also maps a constant to zero.
   virtual bool diagonal_bound(double* /*diagonal*/) const { return false; }
+  // Fills in a term for each row, and returns whether it has that form.
+  virtual bool running_terms(RunningTerm* /*terms*/) const { return false; }
   // Null if it has no such form.
   virtual const CurvatureSteps* steps() const { return nullptr; }
 };

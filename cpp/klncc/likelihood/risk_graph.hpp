@@ -11,7 +11,8 @@
 
 namespace klncc {
 
-// Strata in consecutive rows, each by ascending time. A row is at risk on (entry, time].
+// Strata in consecutive rows, each by ascending time, and with events first at each time. A row is
+// at risk on (entry, time].
 struct Strata {
   Indices start{0};  // one more entry than there are strata
   Doubles weight;    // by stratum: multiplies its terms

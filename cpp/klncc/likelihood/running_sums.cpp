@@ -1,6 +1,7 @@
 #include "klncc/likelihood/running_sums.hpp"
 
 #include <stdexcept>
+#include <utility>
 
 #include "klncc/simd/elementary.hpp"
 
@@ -36,29 +37,25 @@ void find_entries(const Doubles& times, const double* entry, Index rows, Index f
 }
 
 // Places the rows that leave at one time, of which there are several. Returns the last node.
-Index add_tied_rows(const Strata& strata, Span rows, double stratum_weight, Index node,
-                    Timeline& timeline, Index& terms) {
+Index add_tied_rows(const Strata& strata, Span rows, Index stratum, Index node,
+                    Timeline& timeline) {
   Index events = 0;
   double weighted_events = 0;
-  for (Index i = rows.begin; i < rows.end; ++i) {
-    events += strata.is_event[i];
-    weighted_events += strata.is_event[i] * strata.weight_of(i) * stratum_weight;
-  }
+  for (Index i = rows.begin; i < rows.end && strata.is_event[i]; ++i)
+    ++events, weighted_events += strata.weight_of(i) * strata.weight[stratum];
   const bool apart = strata.efron && events > 1;
-  const Index count = apart ? events : events > 0;
-  node += events > 0;
-  for (Index k = 0; k < count; ++k)
-    timeline.terms[terms++] = {node, static_cast<double>(count - k) / count,
-                               weighted_events / count};
-  for (Index i = rows.begin; i < rows.end; ++i)
-    timeline.exit[i] = node + (apart && !strata.is_event[i]);
+  if (events > 0) timeline.events[++node] = apart ? 0 : weighted_events;
+  if (apart) {
+    const Index after = rows.begin + events;
+    timeline.events[node + 1] = 0;
+    timeline.ties.push_back({static_cast<Timeline::Node>(node), static_cast<Timeline::Node>(events),
+                             weighted_events / events,
+                             after == strata.start[stratum + 1] || strata.is_event[after]});
+  }
+  std::fill_n(timeline.exit.begin() + rows.begin, events, node);
+  std::fill(timeline.exit.begin() + rows.begin + events, timeline.exit.begin() + rows.end,
+            node + apart);
   return node + apart;
-}
-
-Buffer<double> zeros(Index size) {
-  Buffer<double> buffer(size);
-  std::fill_n(buffer.data(), size, 0.0);
-  return buffer;
 }
 
 }  // namespace
@@ -66,46 +63,46 @@ Buffer<double> zeros(Index size) {
 Timeline::Timeline(const Strata& strata)
     : exit(strata.start.back()),
       entry(strata.entry.size()),
-      terms(std::count(strata.is_event.begin(), strata.is_event.end(), 1) + 1),
+      first_row(strata.start),
+      events(std::count(strata.is_event.begin(), strata.is_event.end(), 1) + first_row.size()),
       row_weight(strata.row_weight.empty() ? nullptr : strata.row_weight.data()) {
   if (rows() > std::numeric_limits<Node>::max() / 2)
     throw std::length_error("A cohort can have at most 2,147,483,647 rows.");
-  Index used = 0;
   Doubles times;  // of a stratum's nodes
   for (Index s = 0; s < length(strata.weight); ++s) {
     const Index begin = strata.start[s], end = strata.start[s + 1], first = first_node.back(),
-                first_term = used;
+                first_tie = length(ties);
     Index node = first;
     for (Index i = begin, next; i < end; i = next) {
       for (next = i + 1; next < end && strata.time[next] == strata.time[i];) ++next;
       if (next > i + 1) {
-        node = add_tied_rows(strata, {i, next}, strata.weight[s], node, *this, used);
+        node = add_tied_rows(strata, {i, next}, s, node, *this);
         continue;
       }
-      // Events come at random, so this does not branch: a censored row's term is written over.
+      // Events come at random, so this does not branch: a censored row's weight is written over.
+      events[node + 1] = strata.weight_of(i) * strata.weight[s];
       exit[i] = node += strata.is_event[i];
-      terms[used] = {node, 1, strata.weight_of(i) * strata.weight[s]};
-      used += strata.is_event[i];
     }
     first_node.push_back(node + 1);
-    for (Index t = first_term; t < used; ++t) weighted_events += terms[t].weighted_events;
+    events[node + 1] = 0;
     if (entry.empty()) continue;
     // A node's time is the earliest at which a row leaves it, or else that of the node before.
     times.assign(node + 1 - first, std::numeric_limits<double>::lowest());
     for (Index i = end - 1; i >= begin; --i) times[exit[i] - first] = strata.time[i];
-    for (Index t = first_term; t < used; ++t) {
-      if (terms[t].share < 1) times[terms[t].node + 1 - first] = times[terms[t].node - first];
-    }
+    for (Index t = first_tie; t < length(ties); ++t)
+      times[ties[t].node + 1 - first] = times[ties[t].node - first];
     find_entries(times, &strata.entry[begin], end - begin, first, &entry[begin]);
   }
-  terms.resize(used);
+  events.resize(nodes());
+  for (double weight : events) weighted_events += weight, unweighted &= weight == 0 || weight == 1;
+  for (const Tie& tie : ties)
+    weighted_events += tie.weight * tie.count, unweighted &= tie.weight == 1;
 }
 
 bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowValues lp,
                               Lane& loss, Runtime& runtime) {
   const Index size = timeline.nodes() * lp.width;
   const Scratch<double> nodes(runtime, 2 * size);
-  std::fill_n(nodes.data(), 2 * size, 0.0);
   const bool accurate = with_width(lp.width, [&](auto width) {
     return KLNCC_DISPATCH(evaluate<width.value>)(timeline, observed, lp.data, nodes.data(),
                                                  nodes.data() + size, loss);
@@ -117,11 +114,10 @@ bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, 
 RunningCurvature::RunningCurvature(const Timeline& timeline, Buffer<double> lp, Runtime& runtime)
     : timeline_(timeline),
       risk_(std::move(lp)),
-      hazard_(zeros(timeline.nodes())),
-      own_(zeros(timeline.nodes())),
-      with_next_(zeros(timeline.nodes())) {
+      hazard_(timeline.nodes()),
+      own_(timeline.nodes()),
+      with_next_(timeline.nodes()) {
   const Scratch<double> totals(runtime, timeline.nodes());
-  std::fill_n(totals.data(), timeline.nodes(), 0.0);
   exponentiate(risk_.data(), timeline.rows());
   accurate_ = KLNCC_DISPATCH(weigh_nodes)(timeline, risk_.data(), totals.data(), hazard_.data(),
                                           own_.data(), with_next_.data());
@@ -140,7 +136,8 @@ void RunningCurvature::gather(RowValues values, double* nodes) const {
 
 void RunningCurvature::couple(double* nodes, int lanes) const {
   with_width(lanes, [&](auto width) {
-    KLNCC_DISPATCH(couple_nodes<width.value>)(timeline_, own_.data(), with_next_.data(), nodes);
+    KLNCC_DISPATCH(sum_backwards<width.value>)(timeline_, nodes);
+    KLNCC_DISPATCH(weigh_and_sum<width.value>)(timeline_, own_.data(), with_next_.data(), nodes);
   });
 }
 
@@ -152,14 +149,49 @@ void RunningCurvature::finish(RowValues values, const double* nodes) const {
   values.slice(own.rows, values.rows - own.rows).clear();
 }
 
+void RunningCurvature::apply_one_side(RowValues values, Carried& carried) const {
+  std::call_once(paired_, [&] {
+    double* weight = pair_weight_.reserve(nodes());
+    for (Index k = 0; k < nodes(); ++k)
+      weight[k] = own_.data()[k] + (k > 0 ? 2 * with_next_.data()[k - 1] : 0);
+    KLNCC_DISPATCH(sum_forwards<1>)(timeline_, weight);
+  });
+  with_width(values.width, [&](auto width) {
+    KLNCC_DISPATCH(one_side<width.value>)(timeline_, risk_.data(), hazard_.data(),
+                                          pair_weight_.data(), with_next_.data(), values, carried);
+  });
+}
+
 void RunningCurvature::apply(RowValues values, Runtime& runtime) const {
-  apply_in_steps(values, runtime);
+  values.first = 0;
+  const Scratch<double> sums(runtime, nodes() * values.width);
+  with_width(values.width, [&](auto width) {
+    KLNCC_DISPATCH(sum_at_risk<width.value>)(timeline_, risk_.data(), values.data, sums.data());
+    KLNCC_DISPATCH(weigh_and_sum<width.value>)(timeline_, own_.data(), with_next_.data(),
+                                               sums.data());
+  });
+  finish(values, sums.data());
 }
 
 // The expected events, which are what is left of ∇²A 1 without the risk sets' means.
 bool RunningCurvature::diagonal_bound(double* diagonal) const {
   std::fill_n(diagonal, timeline_.rows(), 1.0);
   finish({diagonal, timeline_.rows(), 1}, Doubles(nodes()).data());
+  return true;
+}
+
+bool RunningCurvature::running_terms(RunningTerm* terms) const {
+  if (!timeline_.entry.empty()) return false;
+  for (Index s = 0; s + 1 < length(timeline_.first_node); ++s) {
+    // A node's total is the sum from the first row that reaches it.
+    Index node = timeline_.first_node[s];
+    for (Index i = timeline_.first_row[s]; i < timeline_.first_row[s + 1]; ++i) {
+      const double weight = risk_.data()[i] * (timeline_.row_weight ? timeline_.row_weight[i] : 1);
+      terms[i] = {weight * hazard_.data()[timeline_.exit[i]], weight};
+      for (; node <= timeline_.exit[i]; ++node)
+        terms[i].own += own_.data()[node], terms[i].with_saved += 2 * with_next_.data()[node];
+    }
+  }
   return true;
 }
 

@@ -5,6 +5,8 @@
 // and declines if it matters. The risk graph then takes over.
 #pragma once
 
+#include <mutex>
+
 #include "klncc/likelihood/likelihood.hpp"
 #include "klncc/likelihood/risk_graph.hpp"
 
@@ -15,15 +17,21 @@ namespace klncc {
 // row counts in the nodes after its `entry` node, up to and including its `exit` node.
 struct Timeline {
   using Node = std::uint32_t;
-  // weighted_events · log(share · the node's total + (1 − share) · the next node's), a term of A.
-  struct Term {
-    Index node;
-    double share, weighted_events;
+  // Efron's terms of A, weight · log(share · the node's total + (1 − share) · the next node's), for
+  // the shares 1/count, 2/count, ..., 1.
+  struct Tie {
+    Node node, count;
+    double weight;
+    bool none_censored;  // before the next event, so that no row leaves at the next node
   };
 
-  std::vector<Node, AlignedAllocator<Node>> exit, entry;  // by row; no entry without late entrants
-  Indices first_node{0};                                  // one more entry than there are strata
-  std::vector<Term, AlignedAllocator<Term>> terms;
+  // By row. `exit` never falls, and there is no `entry` without late entrants.
+  std::vector<Node, AlignedAllocator<Node>> exit, entry;
+  Indices first_node{0}, first_row;  // by stratum, and one more
+  // By node: the weight of its term log(total) of A. It is zero for a tie, and where there is none.
+  std::vector<double, AlignedAllocator<double>> events;
+  std::vector<Tie> ties;
+  bool unweighted = true;    // every term has a weight of 1
   const double* row_weight;  // the strata's own, or null
   double weighted_events = 0;
 
@@ -51,12 +59,15 @@ class RunningCurvature : public Curvature, public CurvatureSteps {
 
   void apply(RowValues values, Runtime& runtime) const override;
   bool diagonal_bound(double* diagonal) const override;
+  bool running_terms(RunningTerm* terms) const override;
   const CurvatureSteps* steps() const override { return this; }
 
   Index nodes() const override { return timeline_.nodes(); }
   void gather(RowValues values, double* nodes) const override;
   void couple(double* nodes, int lanes) const override;
   void finish(RowValues values, const double* nodes) const override;
+  bool one_sided() const override { return timeline_.entry.empty(); }
+  void apply_one_side(RowValues values, Carried& carried) const override;
 
  protected:
   Doubles linear_predictor() const;
@@ -68,6 +79,8 @@ class RunningCurvature : public Curvature, public CurvatureSteps {
   Buffer<double> risk_;                      // by row, without its weight
   Buffer<double> hazard_, own_, with_next_;  // by node; the hazard is cumulative
   bool accurate_;
+  mutable std::once_flag paired_;
+  mutable Buffer<double> pair_weight_;  // by node: the entry of C for two rows that leave there
 };
 
 }  // namespace klncc

@@ -34,7 +34,36 @@ void sum_backwards(const Timeline& timeline, double* nodes) {
   }
 }
 
-// The same with the earlier nodes.
+// Gives each node the total of the rows at risk there, times their weights and any `risk`.
+template <int W>
+void sum_at_risk(const Timeline& timeline, const double* risk, double* rows,
+                 double* __restrict nodes) {
+  using Row = Pack<double, W>;
+  if (!timeline.entry.empty()) {
+    std::fill_n(nodes, timeline.nodes() * W, 0.0);
+    add_changes<W>(timeline, risk, {rows, timeline.rows(), W}, nodes);
+    return sum_backwards<W>(timeline, nodes);
+  }
+  // The sum stays in a register, and the last row to store it in a node has the whole of it.
+  const Timeline::Node* exit = timeline.exit.data();
+  const double* weight = timeline.row_weight;
+  for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
+    Row sum = 0;
+    for (Index i = timeline.first_row[s + 1] - 1, first = timeline.first_row[s]; i >= first; --i) {
+      const Row value = Row::load(rows + i * W);
+      sum += weight || risk ? value * ((weight ? weight[i] : 1) * (risk ? risk[i] : 1)) : value;
+      sum.store(nodes + Index{exit[i]} * W);
+    }
+    Row(0).store(nodes + timeline.first_node[s] * W);
+  }
+  Row(0).store(nodes + timeline.first_node.back() * W);
+  for (const Timeline::Tie& tie : timeline.ties) {
+    double* next = nodes + (Index{tie.node} + 1) * W;
+    if (tie.none_censored) Row::load(next + W).store(next);
+  }
+}
+
+// Replaces each node by the sum of itself and the earlier nodes of its stratum.
 template <int W>
 void sum_forwards(const Timeline& timeline, double* nodes) {
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
@@ -52,21 +81,93 @@ KLNCC_INLINE Pack<double, W> while_at_risk(const Timeline& timeline, const doubl
   return at_exit - Pack<double, W>::load(nodes + Index{timeline.entry[i]} * W);
 }
 
-// A total that subtraction has wiped out stays positive, and then fails keeps_digits().
+// Adds up weight · log(total) over A's terms, a batch at a time.
 template <int W>
-KLNCC_INLINE Pack<double, W> total_of(const Timeline::Term& term, const double* totals) {
+class LogTotals {
+ public:
+  static constexpr Index kBatch = 2048 / W;
+
+  explicit LogTotals(bool unweighted) : unweighted_(unweighted) {}
+
+  // Room for `count` more totals and their weights.
+  KLNCC_INLINE std::pair<double*, double*> next(Index count) {
+    if (used_ + count > kBatch) sum();
+    const Index first = std::exchange(used_, used_ + count);
+    return {totals_ + first * W, weights_ + first};
+  }
+  const Lane& sum() {
+    const RowValues totals{totals_, std::exchange(used_, 0), W};
+    return sum_ += sum_of_logarithms(totals, unweighted_ ? nullptr : weights_);
+  }
+
+ private:
+  bool unweighted_;
+  Index used_ = 0;
+  Lane sum_;
+  alignas(64) double totals_[kBatch * W], weights_[kBatch];
+};
+
+// Calls terms.add(share, 1 − share, total) for each term of a tie. One lane alone would leave the
+// registers idle, so it takes eight terms at once. A total that subtraction has wiped out stays
+// positive, and then fails keeps_digits().
+template <int W, class Terms, class Eights>
+KLNCC_INLINE void add_tie(const Timeline::Tie& tie, const double* totals, Terms& terms,
+                          Eights& eights) {
   using Row = Pack<double, W>;
-  const double* own = totals + term.node * W;
-  return max(Row::load(own) * term.share + Row::load(own + W) * (1 - term.share), kLeastTotal);
+  const Row own = Row::load(totals + Index{tie.node} * W),
+            next = Row::load(totals + (Index{tie.node} + 1) * W);
+  const double step = 1.0 / tie.count;
+  Index k = 0;
+  if constexpr (W == 1) {
+    using Eight = Pack<double, 8>;
+    constexpr double kPlaces[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (; k + 8 <= tie.count; k += 8) {
+      const Eight rest = (Eight::load(kPlaces) + k) * step, share = Eight(1) - rest;
+      eights.add(share, rest, max(share * own.sum() + rest * next.sum(), kLeastTotal));
+    }
+  }
+  for (; k < tie.count; ++k) {
+    const double rest = k * step, share = 1 - rest;
+    terms.add(Row(share), Row(rest), max(own * share + next * rest, kLeastTotal));
+  }
 }
 
-// Shares out an amount for a term between its two nodes.
-template <int W>
-KLNCC_INLINE void add_to_nodes(const Timeline::Term& term, const Pack<double, W>& amount,
-                               double* nodes) {
-  add_to<W>(nodes + term.node * W, amount * term.share);
-  if (term.share < 1) add_to<W>(nodes + (term.node + 1) * W, amount * (1 - term.share));
-}
+// A tie's steps of the hazard at its two nodes, over its weight. It takes N values at a time.
+template <int N, int W>
+struct TieHazard {
+  using Values = Pack<double, N>;
+  LogTotals<W>& logs;
+  double weight;
+  Values own = 0, next = 0;
+
+  KLNCC_INLINE TieHazard(LogTotals<W>& into, double each) : logs(into), weight(each) {}
+  KLNCC_INLINE void add(const Values& share, const Values& rest, const Values& total) {
+    const Values inverse = Values(1) / total;
+    own += share * inverse, next += rest * inverse;
+    const auto [totals, weights] = logs.next(N / W);
+    total.store(totals), std::fill_n(weights, N / W, weight);
+  }
+};
+
+// The same, with the sums that the curvature needs in place of the logarithms.
+template <int N>
+struct TieCurvature {
+  using Values = Pack<double, N>;
+  Values own, next, own_own, own_next, next_next;
+
+  KLNCC_INLINE TieCurvature() : own(0), next(0), own_own(0), own_next(0), next_next(0) {}
+  KLNCC_INLINE void add(const Values& share, const Values& rest, const Values& total) {
+    const Values inverse = Values(1) / total, a = share * inverse, b = rest * inverse;
+    own += a, next += b, own_own += a * a, own_next += a * b, next_next += b * b;
+  }
+  KLNCC_INLINE void add_to(const Timeline::Tie& tie, double* hazard, double* squares,
+                           double* with_next) const {
+    hazard[tie.node] += tie.weight * own.sum(), hazard[tie.node + 1] += tie.weight * next.sum();
+    squares[tie.node] += tie.weight * own_own.sum();
+    squares[tie.node + 1] += tie.weight * next_next.sum();
+    with_next[tie.node] += tie.weight * own_next.sum();
+  }
+};
 
 // Σ risk · hazard at exit is the sum over the events of (all the risk that the running sum has
 // held) / (what it holds now), which is the factor by which subtraction has magnified rounding.
@@ -82,66 +183,84 @@ bool keeps_digits(const Timeline& timeline, const double* risk, const double* ha
   return sum.largest() <= kMostMagnification * timeline.weighted_events;
 }
 
-// `totals` and `hazard` start at zero. On failure `lp` holds the risks.
+// Writes each node's step of the hazard, and returns A.
 template <int W>
-bool evaluate(const Timeline& timeline, const double* observed, double* lp, double* totals,
-              double* hazard, Lane& result) {
+Lane step_hazard(const Timeline& timeline, const double* __restrict totals,
+                 double* __restrict hazard) {
   using Row = Pack<double, W>;
-  constexpr Index kBatch = 2048 / W;  // rows or terms that stay in cache between two passes
-  const RowValues rows{lp, timeline.rows(), W};
-  Row loss = 0;
-  for (Index first = 0; first < rows.rows; first += kBatch) {
-    const Index count = std::min(kBatch, rows.rows - first);
-    loss = loss - weighted_sum<W>(lp + first * W, observed + first, count);
-    exponentiate(lp + first * W, count * W);
-    add_changes<W>(timeline, nullptr, rows.slice(first, count), totals);
-  }
-  sum_backwards<W>(timeline, totals);
-  for (Index first = 0; first < length(timeline.terms); first += kBatch) {
-    const Index count = std::min(kBatch, length(timeline.terms) - first);
-    alignas(64) double logs[kBatch * W], events[kBatch];
-    for (Index t = 0; t < count; ++t) {
-      const Timeline::Term term = timeline.terms[first + t];
-      const Row total = total_of<W>(term, totals);
-      total.store(logs + t * W);
-      add_to_nodes<W>(term, Row(events[t] = term.weighted_events) / total, hazard);
+  LogTotals<W> logs(timeline.unweighted);
+  const double* events = timeline.events.data();
+  for (Index first = 0; first < timeline.nodes(); first += logs.kBatch) {
+    const Index count = std::min(logs.kBatch, timeline.nodes() - first);
+    const auto [kept, weights] = logs.next(count);
+    std::copy_n(events + first, count, weights);
+    for (Index k = 0; k < count; ++k) {
+      const Row total = max(Row::load(totals + (first + k) * W), kLeastTotal);
+      (Row(events[first + k]) / total).store(hazard + (first + k) * W);
+      const double counts = events[first + k] > 0 ? 1 : 0;
+      (total * counts + (1 - counts)).store(kept + k * W);
     }
-    take_logarithms(logs, count * W);
-    loss += weighted_sum<W>(logs, events, count);
   }
+  for (const Timeline::Tie& tie : timeline.ties) {
+    TieHazard<W, W> terms(logs, tie.weight);
+    TieHazard<W == 1 ? 8 : W, W> eights(logs, tie.weight);
+    add_tie<W>(tie, totals, terms, eights);
+    if (W == 1 && tie.count >= 8) terms.own += eights.own.sum(), terms.next += eights.next.sum();
+    (terms.own * tie.weight).store(hazard + Index{tie.node} * W);
+    (terms.next * tie.weight).store(hazard + (Index{tie.node} + 1) * W);
+  }
+  return logs.sum();
+}
+
+// On failure `lp` holds the risks.
+template <int W>
+bool evaluate(const Timeline& timeline, const double* observed, double* __restrict lp,
+              double* totals, double* hazard, Lane& result) {
+  using Row = Pack<double, W>;
+  constexpr Index kBatch = 2048 / W;  // rows that stay in cache between two passes
+  const Index rows = timeline.rows();
+  Row at_events = 0;
+  for (Index first = 0; first < rows; first += kBatch) {
+    const Index count = std::min(kBatch, rows - first);
+    at_events += weighted_sum<W>(lp + first * W, observed + first, count);
+    exponentiate(lp + first * W, count * W);
+  }
+  sum_at_risk<W>(timeline, nullptr, lp, totals);
+  result = step_hazard<W>(timeline, totals, hazard) - at_events.to_lane();
   sum_forwards<W>(timeline, hazard);
   if (!keeps_digits<W>(timeline, lp, hazard)) return false;
-  for (Index i = 0; i < rows.rows; ++i) {
+  for (Index i = 0; i < rows; ++i) {
     const Row risk = Row::load(lp + i * W) * weight_of(timeline, i);
     (risk * while_at_risk<W>(timeline, hazard, i) - observed[i]).store(lp + i * W);
   }
-  result = loss.to_lane();
   return true;
 }
 
-// Fills in what RunningCurvature keeps by node. Those arrays, and `totals`, start at zero.
-bool weigh_nodes(const Timeline& timeline, double* risk, double* totals, double* hazard,
-                 double* own, double* with_next) {
-  add_changes<1>(timeline, nullptr, {risk, timeline.rows(), 1}, totals);
-  sum_backwards<1>(timeline, totals);
-  for (const Timeline::Term& term : timeline.terms) {
-    const double inverse = 1 / total_of<1>(term, totals).sum(), rest = 1 - term.share;
-    const double jump = term.weighted_events * inverse, weight = jump * inverse;
-    add_to_nodes<1>(term, jump, hazard);
-    own[term.node] += weight * term.share * term.share;
-    if (rest == 0) continue;
-    own[term.node + 1] += weight * rest * rest;
-    with_next[term.node] += weight * term.share * rest;
+// Fills in what RunningCurvature keeps by node.
+bool weigh_nodes(const Timeline& timeline, double* risk, double* __restrict totals,
+                 double* __restrict hazard, double* __restrict own, double* __restrict with_next) {
+  sum_at_risk<1>(timeline, nullptr, risk, totals);
+  const double* events = timeline.events.data();
+  for (Index k = 0, nodes = timeline.nodes(); k < nodes; ++k) {
+    const double inverse = 1 / std::max(totals[k], kLeastTotal);
+    hazard[k] = events[k] * inverse, own[k] = hazard[k] * inverse, with_next[k] = 0;
+  }
+  for (const Timeline::Tie& tie : timeline.ties) {
+    TieCurvature<1> terms;
+    TieCurvature<8> eights;
+    add_tie<1>(tie, totals, terms, eights);
+    terms.add_to(tie, hazard, own, with_next);
+    if (tie.count >= 8) eights.add_to(tie, hazard, own, with_next);
   }
   sum_forwards<1>(timeline, hazard);
   return keeps_digits<1>(timeline, risk, hazard);
 }
 
+// Weighs each node's total and its neighbours', and sums them forwards.
 template <int W>
-void couple_nodes(const Timeline& timeline, const double* own, const double* with_next,
-                  double* nodes) {
+void weigh_and_sum(const Timeline& timeline, const double* own, const double* with_next,
+                   double* nodes) {
   using Row = Pack<double, W>;
-  sum_backwards<W>(timeline, nodes);
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
     Row sum = 0, from_last = 0;
     for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end; ++k) {
@@ -162,4 +281,36 @@ void finish_rows(const Timeline& timeline, const double* risk, const double* haz
     ((own - while_at_risk<W>(timeline, nodes, i)) * (risk[i] * weight_of(timeline, i)))
         .store(rows.data + k * W);
   }
+}
+
+// C's entry for two rows is the pair weight of the one that leaves first. U gives that row the
+// whole of their two entries, so it needs only the sum of the later rows. An event of a tie has
+// `with_next` more with each row beyond the tie.
+template <int W>
+void one_side(const Timeline& timeline, const double* risk, const double* hazard,
+              const double* pair_weight, const double* with_next, RowValues rows,
+              CurvatureSteps::Carried& carried) {
+  using Row = Pack<double, W>;
+  const Indices& first_row = timeline.first_row;
+  Row sum = Row::load(carried.sum.value), saved = Row::load(carried.saved.value);
+  Index last = rows.first + rows.rows;
+  auto stratum_end = std::lower_bound(first_row.begin(), first_row.end(), last);
+  for (Index first; last > rows.first; last = first, --stratum_end) {
+    if (last == *stratum_end) sum = 0;
+    first = std::max(stratum_end[-1], rows.first);
+    for (Index i = last - 1; i >= first; --i) {
+      const Index node = timeline.exit[i];
+      const double weight = risk[i] * weight_of(timeline, i);
+      double* place = rows.data + (i - rows.first) * W;
+      const Row value = Row::load(place) * weight;
+      Row result = value * hazard[node] - (sum + sum + value) * (weight * pair_weight[node]);
+      if (with_next[node] != 0) {
+        if (std::exchange(carried.saved_node, node) != node) saved = sum;
+        result = result - saved * (2 * weight * with_next[node]);
+      }
+      result.store(place);
+      sum += value;
+    }
+  }
+  sum.store(carried.sum.value), saved.store(carried.saved.value);
 }

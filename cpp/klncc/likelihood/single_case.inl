@@ -1,37 +1,52 @@
 // Returns −ℓ, and replaces lp by weight · (softmax(lp) − observed · ξ). Sets go in batches that
-// stay in cache, so that exp and log run over long arrays however small the sets are.
-template <int W>
-Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, double observed, double* lp) {
+// stay in cache, so that exp and log run over long arrays however small the sets are. Risks are
+// relative to the case's, which then needs no exp. `kSize` is every set's size, or 0 if they vary.
+template <int W, int kSize>
+Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double* unequal_weights,
+                    double observed, double* lp, Runtime& runtime) {
   using Row = Pack<double, W>;
-  constexpr Index kBatch = 512 / W;
-  const Index* start = sets.start.data();
+  constexpr Index kBatch = 1024 / W;
   const double* weight = sets.weight.data();
+  const auto start = [starts = sets.start.data()](Index s) {
+    return kSize ? s * kSize : starts[s];
+  };
   Row loss = 0;
   for (Index first = 0; first < sets.count(); first += kBatch) {
     const Index last = std::min(first + kBatch, sets.count());
-    Row batch_loss = 0;
+    const Index controls = start(last) - start(first) - (last - first);
+    const Scratch<double> room(runtime, (controls + kBatch) * W);
+    double *risk = room.data(), *totals = risk + controls * W;
+    // The k-th control of the batch is in row k + s + start(first) − first, or the one after it.
+    const Index skipped = start(first) - first;
     for (Index s = first; s < last; ++s) {
-      Row top = Row::load(lp + start[s] * W);
-      for (Index i = start[s] + 1; i < start[s + 1]; ++i) top = max(top, Row::load(lp + i * W));
-      batch_loss += (top - Row::load(lp + case_row[s] * W)) * weight[s];
-      for (Index i = start[s]; i < start[s + 1]; ++i)
-        (Row::load(lp + i * W) - top).store(lp + i * W);
+      const Index own = case_row[s];
+      const Row base = Row::load(lp + own * W);
+      for (Index i = start(s); i < start(s + 1) - 1; ++i)
+        (Row::load(lp + (i + (i >= own)) * W) - base).store(risk + (i - s - skipped) * W);
     }
-    exponentiate(lp + start[first] * W, (start[last] - start[first]) * W);
-    alignas(64) double totals[kBatch * W];
+    // Where a control's risk would overflow, all in its set are scaled down, the case's too.
+    const bool scaled = !(Extremes<W>(risk, controls).top.largest() <= kLargestLogRisk);
+    for (Index s = first; scaled && s < last; ++s) {
+      double* own = risk + (start(s) - s - skipped) * W;
+      const Index count = start(s + 1) - start(s) - 1;
+      const Row excess = max(Extremes<W>(own, count).top - kLargestLogRisk, 0);
+      for (Index k = 0; k < count; ++k) (Row::load(own + k * W) - excess).store(own + k * W);
+      loss += excess * weight[s];
+    }
+    exponentiate(risk, controls * W);
     for (Index s = first; s < last; ++s) {
-      Row total = 0;
-      for (Index i = start[s]; i < start[s + 1]; ++i) total += Row::load(lp + i * W);
+      const Index own = case_row[s];
+      Row others = Row::load(risk + (start(s) - s - skipped) * W);
+      for (Index i = start(s) + 1; i < start(s + 1) - 1; ++i)
+        others += Row::load(risk + (i - s - skipped) * W);
+      const Row total = others + 1, scale = Row(weight[s]) / total;
       total.store(totals + (s - first) * W);
-      const Row scale = Row(weight[s]) / total;
-      for (Index i = start[s]; i < start[s + 1]; ++i)
-        (Row::load(lp + i * W) * scale).store(lp + i * W);
-      (Row::load(lp + case_row[s] * W) - observed * weight[s]).store(lp + case_row[s] * W);
+      for (Index i = start(s); i < start(s + 1) - 1; ++i)
+        (Row::load(risk + (i - s - skipped) * W) * scale).store(lp + (i + (i >= own)) * W);
+      ((Row(1 - observed) - others * observed) * scale).store(lp + own * W);
     }
-    take_logarithms(totals, (last - first) * W);
-    for (Index s = first; s < last; ++s)
-      batch_loss += Row::load(totals + (s - first) * W) * weight[s];
-    loss += batch_loss;
+    const double* weights = unequal_weights ? unequal_weights + first : nullptr;
+    loss += Row::load(sum_of_logarithms({totals, last - first, W}, weights).value);
   }
   return loss.to_lane();
 }

@@ -1,11 +1,12 @@
 // Copies the caller's array into the stored layout, 16 columns and a few dozen rows at a time. The
 // arithmetic runs across the columns, and the tile is turned on its side while it is in cache.
 
-using Wide = Pack<double, kLanes>;
-
-// The input is a DenseInput, which is read here, or a NumberArray, which reads itself.
-template <class Input>
+// The input is a DenseInput, which is read here, or a NumberArray, which reads itself. A tile has
+// W lanes, which are 8 for a matrix no wider than that.
+template <class Input, int W>
 class Copier {
+  using Wide = Pack<double, W>;
+
  public:
   Copier(const Input& input, const RowOrder& order, const Doubles& weights, const Stored& stored)
       : input_(input), order_(order), weights_(weights), stored_(stored) {}
@@ -25,7 +26,7 @@ class Copier {
   }
 
  private:
-  static constexpr Index kRows = 128, kAhead = 24;
+  static constexpr Index kRows = 128, kAhead = 32;
 
   // How many rows, anchors and differences come before a tile.
   struct Cursor {
@@ -38,7 +39,7 @@ class Copier {
 
   KLNCC_INLINE Wide read(const NumberArray& input, Index position, Index column, Index) const {
     double values[kLanes];
-    read_strip(input, &order_.source[position], 1, column, values);
+    read_strip(input, order_.source.data(), {position, position + 1}, column, values);
     return Wide::load(values);
   }
 
@@ -48,9 +49,9 @@ class Copier {
         order_.source[position] * input_.row_stride + column * input_.column_stride;
     const T* row = input_.data + offset;
     // Lanes past the last column are never used, so they may hold the start of the next row.
-    if (input_.column_stride == 1 && (width == kLanes || offset + kLanes <= contiguous_))
+    if (input_.column_stride == 1 && (width == W || offset + W <= contiguous_))
       return Wide::load(row);
-    double values[kLanes] = {};
+    double values[W] = {};
     for (Index c = 0; c < width; ++c) values[c] = row[c * input_.column_stride];
     return Wide::load(values);
   }
@@ -77,18 +78,17 @@ class Copier {
     for (Index i = at.row; i < last;) {
       if (const Index group = at.anchors + anchors; i == order_.group_start[group]) {
         const bool own = anchored_at_first_row(order_.group_start, group);
-        anchor =
-            own ? Wide::load(tile_ + kLanes * (i++ - at.row)) : central_row(group, column, width);
-        anchor.store(anchors_ + kLanes * anchors++);
+        anchor = own ? Wide::load(tile_ + W * (i++ - at.row)) : central_row(group, column, width);
+        anchor.store(anchors_ + W * anchors++);
       }
       for (const Index end = std::min(order_.group_start[at.anchors + anchors], last); i < end; ++i)
-        (Wide::load(tile_ + kLanes * (i - at.row)) - anchor).store(tile_ + kLanes * differences++);
+        (Wide::load(tile_ + W * (i - at.row)) - anchor).store(tile_ + W * differences++);
     }
     anchor.store(sums.anchor.value);
     add_sizes(differences, sums);
-    turn(anchors_, anchors, width, stored_.anchors + column * order_.groups() + at.anchors,
-         order_.groups());
-    turn(tile_, differences, width, place, stored_.stride);
+    turn<W>(anchors_, anchors, width, stored_.anchors + column * order_.groups() + at.anchors,
+            order_.groups());
+    turn<W>(tile_, differences, width, place, stored_.stride);
     return {last, at.anchors + anchors, at.differences + differences};
   }
 
@@ -96,17 +96,17 @@ class Copier {
   KLNCC_INLINE void fetch(Index first, Index last, Index column, Index width, const double* place) {
     const Index* source = order_.source.data();
     if constexpr (std::is_same_v<Input, NumberArray>)
-      return read_strip(input_, source + first, last - first, column, tile_);
+      return read_strip(input_, source, {first, last}, column, tile_);
     const Index rows = order_.rows(), stride = stored_.stride;
     for (Index i = first; i < last; ++i) {
       if (input_.column_stride == 1 && i + kAhead < rows) {
         const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
-        for (Index c : {Index{0}, width / 2, width - 1}) __builtin_prefetch(later + c);
+        for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
       }
       const Index lane = (i - first) & (kLanes - 1);
       const double* line = place + std::min(lane, width - 1) * stride + (i - first - lane);
       __builtin_prefetch(line, 1, 2), __builtin_prefetch(line + 8, 1, 2);
-      read(i, column, width).store(tile_ + kLanes * (i - first));
+      read(i, column, width).store(tile_ + W * (i - first));
     }
   }
 
@@ -114,7 +114,7 @@ class Copier {
                                 StripSums& sums) const {
     Wide total = 0, squares = 0;
     for (Index i = first; i < last; ++i) {
-      const Wide shifted = Wide::load(tile_ + kLanes * (i - first)) - origin;
+      const Wide shifted = Wide::load(tile_ + W * (i - first)) - origin;
       const Wide weighted = shifted * (weights_.empty() ? 1 : weights_[i]);
       total += weighted, squares += weighted * shifted;
     }
@@ -124,7 +124,7 @@ class Copier {
   KLNCC_INLINE void add_sizes(Index differences, StripSums& sums) const {
     Wide squares = 0, largest_value = Wide::load(sums.largest_value.value);
     for (Index i = 0; i < differences; ++i) {
-      const Wide difference = Wide::load(tile_ + kLanes * i);
+      const Wide difference = Wide::load(tile_ + W * i);
       squares += difference * difference, largest_value = max(largest_value, abs(difference));
     }
     sums.squares += squares.to_lane(), sums.largest_value = largest_value.to_lane();
@@ -136,15 +136,19 @@ class Copier {
   Stored stored_;
   const Index contiguous_ = input_.row_stride == input_.columns ? order_.rows() * input_.columns
                                                                 : std::numeric_limits<Index>::min();
-  alignas(64) double anchors_[kRows * kLanes], tile_[kRows * kLanes];
+  alignas(64) double anchors_[kRows * W], tile_[kRows * W];
 };
 
 template <class Input>
 void copy_strips(const Input& input, const RowOrder& order, const Doubles& weights,
                  const Stored& stored, Index first_strip, Index last_strip, StripSums* sums) {
-  Copier<Input>(input, order, weights, stored).copy(first_strip, last_strip, sums);
+  if constexpr (!std::is_same_v<Input, NumberArray>) {
+    if (input.columns <= 8)
+      return Copier<Input, 8>(input, order, weights, stored).copy(first_strip, last_strip, sums);
+  }
+  Copier<Input, kLanes>(input, order, weights, stored).copy(first_strip, last_strip, sums);
 }
 
 void narrow(const double* values, Index count, float* out) {
-  for (Index i = 0; i < count; i += kLanes) Wide::load(values + i).store(out + i);
+  for (Index i = 0; i < count; i += kLanes) Pack<double, kLanes>::load(values + i).store(out + i);
 }

@@ -65,6 +65,9 @@ class Matrix {
   // A faster, single-precision stand-in for use by one thread, or null if there is none.
   virtual std::unique_ptr<Matrix> approximation() const { return nullptr; }
 
+  // Whether the products do leave out each group's constant, or most of it.
+  virtual bool centred() const { return true; }
+
   // Only a sparse matrix has non-zeros to give.
   virtual bool sparse() const { return false; }
   virtual NonZeros non_zeros(Index /*column*/) const { return {}; }

@@ -25,9 +25,9 @@ struct NumberArray {
   Index columns, row_stride, column_stride;
 };
 
-// Writes the 16 columns from `column` on, at the `count` rows that `rows` lists, as count × 16
+// Writes the 16 columns from `column` on, at a span of the rows that `rows` lists, as rows × 16
 // lanes. Lanes past the last column are zero.
-void read_strip(const NumberArray& array, const Index* rows, Index count, Index column,
+void read_strip(const NumberArray& array, const Index* rows, Span span, Index column,
                 double* lanes);
 
 }  // namespace klncc

@@ -115,6 +115,7 @@ class SparseMatrix : public Matrix {
   bool divisible() const override { return false; }
   std::unique_ptr<Matrix> approximation() const override;
 
+  bool centred() const override { return false; }
   bool sparse() const override { return true; }
   NonZeros non_zeros(Index column) const override {
     const Index first = start_[column];

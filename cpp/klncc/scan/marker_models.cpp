@@ -18,6 +18,9 @@ constexpr double kDifference = 4e-7;
 // study or with an outlier, the difference is a central one. That errs by the square, so it can be
 // longer.
 constexpr double kLongestOneSided = 1.5e-7, kCentral = 1e-4;
+constexpr double kFarMove = 4;       // of a linear predictor: it changes a row's risk 50-fold
+constexpr double kFaded = 1e-7;      // a residual so small that its row has no say in the fit
+constexpr Index kMostStreamed = 32;  // directions, each of which is then held by row
 
 }  // namespace
 
@@ -44,29 +47,62 @@ MarkerModels::MarkerModels(const ScanModel& model, const Index* rows, Runtime& r
   }
   for (const Lane& entry : correlate({null_residual_.data(), study_.rows(), 1}))
     null_gradient_.push_back(entry[0]);
+  for (Index i = 0; i < study_.rows(); ++i) {
+    const double size = std::abs(null_residual_[i]);
+    if (size > 0 && size < kFaded * model.mean_weight) faded_.push_back(i);
+  }
 }
 
-FirstPass MarkerModels::read(const NumberArray& markers, Index column, bool spread) {
-  FirstPass pass;
-  const auto fill = [&] { read_strip(markers, rows_.data(), length(rows_), column, x_.data()); };
-  fill();
-  if (spread) pass.spread = standard_deviation(x_);
+void MarkerModels::fill(const NumberArray& markers, Index column) {
+  read_strip(markers, rows_.data(), {0, study_.rows()}, column, x_.data());
+}
+
+Lane MarkerModels::spread(const NumberArray& markers, Index column) {
+  fill(markers, column);
+  return standard_deviation(x_);
+}
+
+std::optional<Streaming> MarkerModels::streaming() {
+  Streaming by{study_.order(), rows_, std::vector<RunningTerm>(study_.rows()), {null_residual_}};
+  if (size() - 1 > kMostStreamed || !null_curvature_->running_terms(by.terms.data())) return {};
+  for (Index first = 0; first + 1 < size(); first += kLanes) {
+    const int count = static_cast<int>(std::min<Index>(kLanes, size() - 1 - first));
+    Lanes identity(size());
+    for (int lane = 0; lane < count; ++lane) identity[first + lane][lane] = 1;
+    multiply(identity, change_);
+    null_curvature_->apply(change_, runtime_);
+    for (int lane = 0; lane < count; ++lane) {
+      Doubles& vector = by.vectors.emplace_back(study_.rows());
+      for (Index i = 0; i < study_.rows(); ++i) vector[i] = change_.data()[i * kLanes + lane];
+    }
+  }
+  return by;
+}
+
+FirstPass MarkerModels::read(const NumberArray& markers, Index column) {
+  fill(markers, column);
   MarkerSums sums = anchor(study_.order(), null_residual_.data(), x_, change_);
-  complete_ = exceeding(sums.squares, -1.0).all();
-  pass.rows = static_cast<double>(study_.rows());
+  complete_ = sums.complete();
   if (!complete_) {
-    fill();
+    fill(markers, column);
     sums = centre_present(study_.order(), null_residual_.data(), x_, change_, present_);
-    pass.rows = total(present_);
   }
   null_curvature_->apply(change_, runtime_);
   slopes_ = correlate(change_);
-  const Lane unadjusted = dot(x_, change_);
-  pass.gradient = sums.gradient, pass.information = unadjusted;
+  FirstPass pass = first_pass({sums, dot(x_, change_), slopes_});
+  if (!complete_) pass.rows = total(present_);
+  return pass;
+}
+
+FirstPass MarkerModels::first_pass(const StreamedSums& streamed) const {
+  const MarkerSums& sums = streamed.sums;
+  const Lane& unadjusted = streamed.information;
+  const Lanes& slopes = streamed.products;
+  FirstPass pass{sums.gradient, unadjusted, static_cast<double>(study_.rows()), {}, {}};
   vectorised([&] {
     for (Index k = 0; k + 1 < size(); ++k) {
-      pass.gradient = pass.gradient - slopes_[k] * null_gradient_[k];
-      pass.information = pass.information - slopes_[k] * slopes_[k];
+      pass.gradient = pass.gradient - slopes[k] * null_gradient_[k];
+      pass.information = pass.information - slopes[k] * slopes[k];
     }
   });
   for (int lane = 0; lane < kLanes; ++lane) {
@@ -111,6 +147,18 @@ Point MarkerModels::evaluate(Lanes theta) {
   gradient.push_back(dot(x_, residual_));
   runtime_.poll();
   return {std::move(theta), std::move(gradient), loss};
+}
+
+LaneMask MarkerModels::near_null_fit(bool only_faded) const {
+  return vectorised([&] {
+    Lane furthest, lp;
+    for (Index k = 0; k < (only_faded ? length(faded_) : study_.rows()); ++k) {
+      const Index i = only_faded ? faded_[k] : k;
+      std::copy_n(lp_.data() + i * kLanes, kLanes, lp.value);
+      furthest = max(furthest, abs(lp - null_lp_[i]));
+    }
+    return exceeding(kFarMove, furthest);
+  });
 }
 
 Lanes MarkerModels::times_information(const Lanes& direction) {

@@ -5,8 +5,10 @@
 // information is the identity. With missing values it is only near a multiple of it.
 #pragma once
 
-#include "klncc/scan/rows.hpp"
+#include <optional>
+
 #include "klncc/scan/scan.hpp"
+#include "klncc/scan/streaming.hpp"
 
 namespace klncc::scanning {
 
@@ -18,7 +20,7 @@ struct Point {
 // What one pass over 16 markers tells, in their own units.
 struct FirstPass {
   Lane gradient, information;  // at the null fit, adjusted for its columns; for complete data
-  Lane rows, spread;
+  Lane rows;
   LaneMask constant, usable;  // a marker that is neither is for the solver
 };
 
@@ -26,8 +28,14 @@ class MarkerModels {
  public:
   MarkerModels(const ScanModel& model, const Index* rows, Runtime& runtime);
 
+  // The standard deviations of the 16 markers from `column` on.
+  Lane spread(const NumberArray& markers, Index column);
+  // Null if the likelihood has no running terms, or the directions are too many to hold by row.
+  std::optional<Streaming> streaming();
+  FirstPass first_pass(const StreamedSums& streamed) const;
+
   // Takes up the 16 markers from `column` on.
-  FirstPass read(const NumberArray& markers, Index column, bool spread);
+  FirstPass read(const NumberArray& markers, Index column);
   bool complete() const { return complete_; }
   bool robust() const { return !units_.empty(); }
   double mean_weight() const { return model_.mean_weight; }
@@ -39,13 +47,17 @@ class MarkerModels {
 
   Point evaluate(Lanes theta);
 
-  // These two are at the point that was last evaluated.
+  // These three are at the point that was last evaluated.
+  // The lanes in which no row's linear predictor is far from the null fit's. It can look at only
+  // the rows that have faded from the null fit's likelihood, as under separation.
+  LaneMask near_null_fit(bool only_faded) const;
   Lanes times_information(const Lanes& direction);
   // The sum over the units of their squared scores in a direction. It is NaN with too few units.
   Lane robust_variance(const Lanes& direction);
 
  private:
   Index size() const { return length(model_.directions) + 1; }
+  void fill(const NumberArray& markers, Index column);
   Lanes correlate(RowValues values);
   void multiply(const Lanes& theta, RowValues out);
   void change_in_residuals(const Lanes& direction);
@@ -58,6 +70,7 @@ class MarkerModels {
   const std::unique_ptr<Columns> columns_;
 
   Doubles null_lp_, null_residual_, null_gradient_;
+  Indices faded_;
   double null_loss_;
   std::unique_ptr<Curvature> null_curvature_;
 

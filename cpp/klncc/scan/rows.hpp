@@ -21,6 +21,8 @@ class LaneRows {
 struct MarkerSums {
   Lane gradient;  // of x · residual
   Lane squares, largest;
+
+  bool complete() const { return exceeding(squares, -1.0).all(); }
 };
 
 // Subtracts each group's first row from the group, which makes a matched-on marker exactly zero.

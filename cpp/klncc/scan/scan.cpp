@@ -8,7 +8,8 @@ namespace {
 using namespace scanning;
 
 // How near the optimum a fit stops, in standard errors. The error of a log-likelihood, or of a
-// variance from conjugate gradients, is the square of that, so those can stop sooner.
+// variance from conjugate gradients, is the square of that, so those can stop sooner. Missing
+// values can leave little information in some direction, which magnifies it.
 constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5;
 
 struct Tests {
@@ -26,13 +27,20 @@ Tests from_fits(MarkerModels& models, const FirstPass& pass, ScanTest test) {
   Point point = models.start(pass);
   const bool score = test == ScanTest::kScore, ratio = test == ScanTest::kLikelihoodRatio;
   // Missing values give each marker a null fit of its own.
-  if (score || (ratio && !models.complete()))
+  if (score || (ratio && !models.complete())) {
     minimise(models, point, true, score ? kFine : kForLikelihood, done);
+    // Far from the shared null fit, its information no longer tells how near the optimum is.
+    done &= models.near_null_fit(false);
+  }
   const Lane null_loss = point.loss;
   if (!score) minimise(models, point, false, kFine, done);
+  // A long move can bring back the rows that separation had taken out of the likelihood.
+  if (!score) done &= models.near_null_fit(true);
 
-  const Lanes column =
-      inverse_column(models, length(point.theta), models.robust() ? kFine : kForVariance, done);
+  const double tolerance = models.robust()     ? kFine
+                           : models.complete() ? kForVariance
+                                               : kForLikelihood;
+  const Lanes column = inverse_column(models, length(point.theta), tolerance, done);
   // One more Newton step is free. From the null fit, it is the score test's estimate.
   const Lane estimate = point.theta.back() - inner(column, point.gradient);
   const Lane variance = models.robust() ? models.robust_variance(column) : column.back();
@@ -50,14 +58,21 @@ ScanResults scan(const ScanModel& model, const NumberArray& markers, const Index
   const Doubles unknown(count, std::nan(""));
   ScanResults out{unknown, unknown, unknown, unknown, Indices(count), Indices(count)};
   MarkerModels models(model, rows, runtime);
+  const bool one_pass = options.test == ScanTest::kScore && !models.robust();
+  const std::optional<Streaming> streaming = one_pass ? models.streaming() : std::nullopt;
+  std::vector<StreamedSums> panel;
   for (Index first = 0; first < count; first += kLanes) {
-    const FirstPass pass = models.read(markers, first, options.spread);
-    const bool one_pass = options.test == ScanTest::kScore && models.complete() && !models.robust();
-    const Tests tests = one_pass || pass.usable.none() ? from_one_pass(pass)
-                                                       : from_fits(models, pass, options.test);
+    if (streaming && first % kPanel == 0) panel = streaming->sum(markers, first);
+    const Index strip = first % kPanel / kLanes;
+    const bool streamed = streaming && panel[strip].sums.complete();
+    const Lane spread = options.spread ? models.spread(markers, first) : Lane();
+    const FirstPass pass = streamed ? models.first_pass(panel[strip]) : models.read(markers, first);
+    const Tests tests = streamed || (one_pass && models.complete()) || pass.usable.none()
+                            ? from_one_pass(pass)
+                            : from_fits(models, pass, options.test);
     for (int lane = 0; lane < std::min<Index>(kLanes, count - first); ++lane) {
       const Index j = first + lane;
-      out.rows[j] = static_cast<Index>(pass.rows[lane]), out.spread[j] = pass.spread[lane];
+      out.rows[j] = static_cast<Index>(pass.rows[lane]), out.spread[j] = spread[lane];
       out.status[j] = static_cast<Index>(tests.done[lane]      ? ScanStatus::kDone
                                          : pass.constant[lane] ? ScanStatus::kConstant
                                                                : ScanStatus::kLeftForSolver);

@@ -9,6 +9,12 @@ void exponentiate(double* values, Index count) { KLNCC_DISPATCH(exp_in_place)(va
 
 void take_logarithms(double* values, Index count) { KLNCC_DISPATCH(log_in_place)(values, count); }
 
+Lane sum_of_logarithms(RowValues values, const double* weights) {
+  return with_width(values.width, [&](auto width) {
+    return KLNCC_DISPATCH(sum_logs<width.value>)(values.data, values.rows, weights);
+  });
+}
+
 Range range_of(RowValues values) {
   return with_width(values.width,
                     [&](auto width) { return KLNCC_DISPATCH(range_by_lane<width.value>)(values); });

@@ -12,6 +12,10 @@ void exponentiate(double* values, Index count);
 // For positive, normal values.
 void take_logarithms(double* values, Index count);
 
+// Σ weight · log(value) in each lane, for up to 16,000 such values in all, which it may write over.
+// Without `weights`, which are by row, that is one logarithm of their product.
+Lane sum_of_logarithms(RowValues values, const double* weights);
+
 // An interval in each lane.
 struct Range {
   Lane top, bottom;

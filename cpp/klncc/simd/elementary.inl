@@ -53,6 +53,35 @@ void exp_in_place(double* values, Index count) { in_place<exp_of>(values, count)
 
 void log_in_place(double* values, Index count) { in_place<log_of>(values, count); }
 
+// The exponents are added and the mantissas multiplied, in 16 lanes, which are then folded into W.
+template <int W>
+Lane sum_logs(double* values, Index rows, const double* weights) {
+  if (weights) {
+    log_in_place(values, rows * W);
+    return weighted_sum<W>(values, weights, rows).to_lane();
+  }
+  using Wide = Pack<double, kLanes>;
+  constexpr std::uint64_t kOne = 0x3ff0000000000000, kMantissa = 0x000fffffffffffff;
+  const Index whole = rows * W / kLanes * kLanes;
+  Lane tail = 1;
+  std::copy(values + whole, values + rows * W, tail.value);
+  Wide product = 1, exponent = 0;
+  for (Index i = 0; i <= whole; i += kLanes) {
+    const Wide x = Wide::load(i < whole ? values + i : tail.value);
+    KLNCC_UNROLL for (int k = 0; k < Wide::kParts; ++k) {
+      const Bits bits = (Bits)x.part[k];
+      product.part[k] *= (Vector)((bits & kMantissa) | kOne);
+      exponent.part[k] +=
+          (Vector)(bits >> 52 | 0x4330000000000000) - (0x1p52 + 1023) + (x.part[k] - x.part[k]);
+    }
+  }
+  KLNCC_UNROLL for (int k = 0; k < Wide::kParts; ++k) product.part[k] = log_of(product.part[k]);
+  const Lane sums = (exponent * kLn2High + (product + exponent * kLn2Low)).to_lane();
+  Pack<double, W> folded = 0;
+  for (int lane = 0; lane < kLanes; lane += W) folded += Pack<double, W>::load(sums.value + lane);
+  return folded.to_lane();
+}
+
 template <int W>
 Range range_by_lane(RowValues values) {
   const Extremes<W> found(values.data, values.rows);

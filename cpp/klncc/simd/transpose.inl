@@ -28,9 +28,9 @@ struct SquareTile {
   }
 };
 
-// Turns `rows` rows of 16 lanes on their side: out[lane · stride + row], for the first `width`
+// Turns `rows` rows of W lanes on their side: out[lane · stride + row], for the first `width`
 // lanes.
-template <class Stored, class T>
+template <int W = kLanes, class Stored, class T>
 KLNCC_INLINE void turn(const Stored* lanes, Index rows, Index width, T* out, Index stride) {
   constexpr int N = SquareTile<T>::N;
   const Index whole = rows / N * N;
@@ -38,7 +38,7 @@ KLNCC_INLINE void turn(const Stored* lanes, Index rows, Index width, T* out, Ind
     for (Index i = 0; i < whole; i += N) {
       SquareTile<T> tile;
       KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k] =
-          Pack<T, N>::load(lanes + (i + k) * kLanes + c);
+          Pack<T, N>::load(lanes + (i + k) * W + c);
       tile.transpose();
       KLNCC_UNROLL for (int k = 0; k < N; ++k) {
         if (c + k < width) tile.row[k].store(out + (c + k) * stride + i);
@@ -46,7 +46,7 @@ KLNCC_INLINE void turn(const Stored* lanes, Index rows, Index width, T* out, Ind
     }
   }
   for (Index i = whole; i < rows; ++i) {
-    for (Index c = 0; c < width; ++c) out[c * stride + i] = static_cast<T>(lanes[i * kLanes + c]);
+    for (Index c = 0; c < width; ++c) out[c * stride + i] = static_cast<T>(lanes[i * W + c]);
   }
 }
 

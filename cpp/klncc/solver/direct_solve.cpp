@@ -158,11 +158,11 @@ void DirectSolver<T>::improve(Square<T> gram, const Subproblem& subproblem, int 
 }
 
 template <class T>
-double DirectSolver<T>::independence(Square<T> gram, const Doubles& typical_curvature) {
+double DirectSolver<T>::independence(Square<T> gram, const Magnitudes& sizes) {
   const PenaltyCurvature none{all_of(gram.size), Doubles(gram.size), Doubles(gram.size),
                               Indices(gram.size)};
-  if (!factor(gram, none, typical_curvature)) return 0;
-  return cholesky_.independence(typical_curvature);
+  if (!factor(gram, none, sizes.typical)) return 0;
+  return cholesky_.independence(sizes);
 }
 
 template <class T>

@@ -29,7 +29,7 @@ class DirectSolver {
 
   void improve(Square<T> gram, const Subproblem& subproblem, int lane, Lanes& x, Runtime& runtime);
 
-  double independence(Square<T> gram, const Doubles& typical_curvature);
+  double independence(Square<T> gram, const Magnitudes& sizes);
 
  private:
   bool factor(Square<T> gram, const PenaltyCurvature& added, const Doubles& typical_curvature);

@@ -63,12 +63,17 @@ void Gram<T>::cover(const Indices& members, SmoothPart& smooth, const BlockCurva
       const Index first = std::exchange(last, last + (size() - last - 1) % kLanes + 1);
       products.push_back({Indices(members.begin() + first, members.begin() + last),
                           Indices(members.begin(), members.begin() + last), identity,
-                          sums + length(products) * size(), width_for(last - first)});
+                          sums + length(products) * size(), width_for(last - first), first == 0});
       std::fill_n(products.back().sums, last, Lane());
     }
     smooth.hessian_times(curvatures, products, precision);
-    for (const Product& product : products)
+    for (const Product& product : products) {
+      for (Index j = 0; product.symmetrised && j < length(product.outputs); ++j) {
+        for (Index k = 0; k < j; ++k)
+          product.sums[j][k] = product.sums[k][j] = (product.sums[j][k] + product.sums[k][j]) / 2;
+      }
       KLNCC_DISPATCH(store_block<T>)(product, values_.data(), stride_);
+    }
   }
 }
 

@@ -19,8 +19,8 @@ class GramSolver {
   // Improves `x`, which starts at θ.
   void minimise(Square<T> gram, Subproblem subproblem, Lanes& x);
 
-  double independence(Square<T> gram, const Doubles& typical_curvature) {
-    return whole_.independence(gram, typical_curvature);
+  double independence(Square<T> gram, const Magnitudes& sizes) {
+    return whole_.independence(gram, sizes);
   }
 
  private:

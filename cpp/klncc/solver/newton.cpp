@@ -98,7 +98,9 @@ class Newton {
 
   void evaluate_trial() {
     const Index size = state_.smooth.size(), inside = length(members());
-    level_ = schedule_.begin_iteration(progress(), inside, batch_.unpenalised ? 0 : size - inside);
+    level_ =
+        schedule_.begin_iteration(progress(), inside * state_.model.passes_per_step(state_.set),
+                                  batch_.unpenalised ? 0 : size - inside);
     if (safeguarded_ && schedule_.iteration() % kCertifyEvery == 0) level_ = kCertifying;
     // Differences across a change of precision are noise.
     if (schedule_.at_change_of_precision(progress())) subspace_.forget();

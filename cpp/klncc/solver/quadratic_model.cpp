@@ -35,6 +35,13 @@ struct SparseCosts {
   }
 };
 
+// Dependent columns of a centred matrix cancel row by row, and their errors largely do too. Sparse
+// ones may add up to a constant instead, which leaves only in long sums over the rows.
+double combined_magnitude(const SmoothPart& smooth) {
+  constexpr double kCentred = 1e-2, kRowsPerUncentred = 1e5;
+  return smooth.centred() ? kCentred : std::max(1.0, smooth.rows() / kRowsPerUncentred);
+}
+
 bool all_unpenalised(const WorkingSet& set) {
   const Doubles& weights = set.penalty().lasso_weight;
   return std::all_of(weights.begin(), weights.end(), [](double weight) { return weight == 0; });
@@ -162,7 +169,7 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
 
 double QuadraticModel::independence(const WorkingSet& set) {
   return with_gram(set, [&](auto gram, auto& solver) {
-    return solver.independence(gram, typical_curvatures(set));
+    return solver.independence(gram, {typical_curvatures(set), combined_magnitude(smooth_)});
   });
 }
 
@@ -171,7 +178,8 @@ Indices aliased_among(const Indices& coefficients, SmoothPart& smooth) {
   gram.cover(coefficients, smooth, smooth.flat_curvatures());
   Doubles typical;
   for (Index j : coefficients) typical.push_back(smooth.typical_curvature(j));
-  Indices aliased = dependent_columns(gram.copy(), typical, smooth.runtime());
+  Indices aliased =
+      dependent_columns(gram.copy(), {typical, combined_magnitude(smooth)}, smooth.runtime());
   for (Index& place : aliased) place = coefficients[place];
   return aliased;
 }

@@ -22,6 +22,11 @@ class QuadraticModel {
     return descends_on_non_zeros(set) && gram_out_of_reach(set);
   }
 
+  // The work of an iteration, in evaluations of the gradient on the working set.
+  Index passes_per_step(const WorkingSet& set) const {
+    return 1 + (descends_on_non_zeros(set) ? sparse_.last_sweeps() : 0);
+  }
+
   // Returns the minimiser, by place in the working set.
   Lanes minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
                  const Lane& reduction, LaneMask lanes, bool may_be_unbounded);

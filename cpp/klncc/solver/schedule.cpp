@@ -13,7 +13,8 @@ constexpr double kReductionPerRate = 0.7, kLoosestReduction = 0.3;
 
 // Single precision.
 constexpr double kLeastEntriesForSingle = 20'000;  // fewer don't repay the conversion
-constexpr double kFirstSingleFloor = 5e-7;         // a few roundings of a float
+constexpr double kLeastColumnsForSingle = 12;  // with fewer, the likelihood takes most of the time
+constexpr double kFirstSingleFloor = 5e-7;     // a few roundings of a float
 // Progress slower than this at a kkt under that is noise, and the floor is raised above it.
 constexpr double kStalledRate = 0.7, kHighestStall = 2e-5, kFloorMargin = 2;
 constexpr double kNearFloor = 10;  // times the floor, where noise shows in a difference
@@ -40,8 +41,8 @@ constexpr int kDearHessian = 3;     // one that costs more iterations serves at 
 
 }  // namespace
 
-Schedule::Schedule(double entries)
-    : double_only_(entries < kLeastEntriesForSingle),
+Schedule::Schedule(double entries, Index rows)
+    : double_only_(entries < kLeastEntriesForSingle + kLeastColumnsForSingle * rows),
       single_floor_(kFirstSingleFloor),
       rate_(kFirstRate) {}
 

@@ -25,14 +25,15 @@ struct Progress {
 
 class Schedule {
  public:
-  // `entries` is the number of values in the problem's matrices.
-  explicit Schedule(double entries);
+  // `entries` is the number of values in the problem's matrices, and `rows` that of their dense
+  // rows.
+  Schedule(double entries, Index rows);
 
   void begin_batch(int lanes);
   int iteration() const { return iteration_; }
 
-  // `outside` is the number of coefficients that a certifying evaluation adds to the `inside` ones;
-  // none is needed without a penalty.
+  // `outside` is the number of coefficients that a certifying evaluation adds; none is needed
+  // without a penalty. `inside` is the rest of an iteration's work, in the same units.
   EvaluationLevel begin_iteration(Progress now, Index inside, Index outside);
   void observe(Progress before, Progress after, EvaluationLevel level);
 

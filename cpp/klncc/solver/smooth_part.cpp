@@ -43,6 +43,7 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
     origin_loss_ += block.weight * origin->loss;
     weighted_events_ += block.weight * block.study.weighted_events();
     rows_ += block.study.rows();
+    centred_ &= block.study.matrix().centred() || block.study.weighted_events() == 0;
     const auto& summaries = block.study.matrix().summaries();
     for (Index j = 0; j < size(); ++j) {
       if (block.column[j] < 0) continue;
@@ -84,7 +85,8 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
       if (data.column[j] >= 0) outputs.push_back(data.column[j]);
     }
     Lane* sums = unused + inputs.size();
-    own.push_back({std::move(inputs), std::move(outputs), unused, sums, product.width});
+    own.push_back(
+        {std::move(inputs), std::move(outputs), unused, sums, product.width, product.symmetrised});
     wanted.push_back(&product);
     unused = sums + own.back().outputs.size();
   }

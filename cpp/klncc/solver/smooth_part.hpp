@@ -72,6 +72,7 @@ class SmoothPart {
     return problem_.blocks.size() == 1 ? problem_.blocks.data() : nullptr;
   }
   bool sparse() const { return lone_block() && lone_block()->study.matrix().sparse(); }
+  bool centred() const { return centred_; }        // whether all the data's matrices are
   double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }
   double weighted_events() const { return weighted_events_; }  // the scale of changes in the value
@@ -109,6 +110,7 @@ class SmoothPart {
   Doubles unit_, origin_gradient_, data_gradient_, typical_curvature_, largest_value_, entries_;
   double origin_loss_ = 0, origin_target_loss_ = 0, weighted_events_ = 0, gradient_floor_ = 0;
   Index rows_ = 0;
+  bool centred_ = true;
 
   std::vector<std::unique_ptr<Matrix>> approximations_;
 

@@ -59,11 +59,11 @@ SparseDescent::Result SparseDescent::minimise(const Curvature& curvature, const 
   for (Index j : members) {
     if (x_.columns[j].begin < 0) weigh_column(j);
   }
-  const bool solved = with_width(subproblem.width(), [&](auto width) {
+  last_sweeps_ = with_width(subproblem.width(), [&](auto width) {
     return KLNCC_DISPATCH(descend<width.value>)(x_, curvature, smooth_.lone_block()->weight,
                                                 members, subproblem, x, smooth_.runtime());
   });
-  return solved ? Result::kSolved : Result::kOutOfSweeps;
+  return last_sweeps_ < kMostSweeps ? Result::kSolved : Result::kOutOfSweeps;
 }
 
 }  // namespace klncc

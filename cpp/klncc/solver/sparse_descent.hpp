@@ -36,6 +36,8 @@ class SparseDescent {
   // Call this when the curvature has changed.
   void forget() { x_.columns.clear(); }
 
+  int last_sweeps() const { return last_sweeps_; }
+
   static constexpr int kMostSweeps = 200;
   enum class Result { kSolved, kOutOfSweeps, kNoBound };
   // Improves `x`, which starts at θ, unless the likelihood has no diagonal bound. It needs a lone
@@ -49,6 +51,7 @@ class SparseDescent {
 
   SmoothPart& smooth_;
   WeightedColumns x_;
+  int last_sweeps_ = 0;
 };
 
 }  // namespace klncc

@@ -66,6 +66,7 @@ class Sweeps {
       reached.store(at(i, kLastStep)), step.store(at(i, kStep));
       largest = max(largest, abs(move * curvature));
       uphill += move * curvature * (reached - step);
+      if (abs(move).largest() == 0) continue;
       total += move * column.sum;
       for (const Entry* entry = begin; entry != end; ++entry) {
         float* row = rows + Index{entry->row} * W;
@@ -129,17 +130,19 @@ class Sweeps {
   bool restarted_ = false;
 };
 
+// Returns the number of sweeps.
 template <int W>
-bool descend(const WeightedColumns& columns, const Curvature& curvature, double weight,
-             const Indices& members, const Subproblem& subproblem, Lanes& x, Runtime& runtime) {
+int descend(const WeightedColumns& columns, const Curvature& curvature, double weight,
+            const Indices& members, const Subproblem& subproblem, Lanes& x, Runtime& runtime) {
   Sweeps<W> sweeps(columns, members, subproblem, runtime);
   const Lane goal = sweeps.sweep() * min(subproblem.reduction, kLeastReduction);
   LaneMask open = subproblem.lanes & exceeding(goal, 0.0);
-  for (int count = 1; count < SparseDescent::kMostSweeps && open.any(); ++count) {
+  int count = 1;
+  for (; count < SparseDescent::kMostSweeps && open.any(); ++count) {
     sweeps.restart_rows(curvature, weight, runtime);
     open &= exceeding(sweeps.sweep(), goal);
     runtime.poll();
   }
   sweeps.write(subproblem.theta, x);
-  return open.none();
+  return count;
 }

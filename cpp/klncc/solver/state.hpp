@@ -33,7 +33,7 @@ struct SolverState {
         model(part),
         current(part.size()),
         trial(part.size()),
-        schedule(part.entries(all_of(part.size()))) {}
+        schedule(part.entries(all_of(part.size())), part.sparse() ? 0 : part.rows()) {}
 
   // Takes the Hessian at one lane of `at`.
   void refresh(const Iterate& at, int lane) {

@@ -133,9 +133,20 @@ class Arrangement {
     if (outcome_.time && groups.size() == 1)
       return order.source.assign(outcome_.by_time, outcome_.by_time + outcome_.rows);
     order.source.resize(outcome_.rows);
-    for (Index k = 0; k < outcome_.rows; ++k) {
-      const Index row = outcome_.time ? outcome_.by_time[k] : k;
-      order.source[groups[outcome_.group[row]].next++] = row;
+    // A run of one group is counted in a register, as above.
+    for (Index k = 0; k < outcome_.rows;) {
+      const auto row_at = [&] { return outcome_.time ? outcome_.by_time[k] : k; };
+      const Index code = outcome_.group[row_at()];
+      Index next = groups[code].next;
+      for (; k < outcome_.rows && outcome_.group[row_at()] == code; ++k)
+        order.source[next++] = row_at();
+      groups[code].next = next;
+    }
+    // A matched set that is taken as a stratum has one time, so its cases come first.
+    for (Index g = 0; !outcome_.time && g < first_group_[kRiskSets + 1]; ++g) {
+      std::stable_partition(order.source.begin() + order.group_start[g],
+                            order.source.begin() + order.group_start[g + 1],
+                            [&](Index row) { return outcome_.event[row]; });
     }
   }
 

@@ -50,11 +50,31 @@ void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps&
   }
 }
 
+void pass_one_side(const Study& study, const Matrix& matrix, const CurvatureSteps& steps,
+                   const Product& product, Runtime& runtime) {
+  constexpr Index kRun = 256;  // rows whose lanes stay in the first-level cache
+  const auto inputs = matrix.select(product.inputs, runtime),
+             outputs = matrix.select(product.outputs, runtime);
+  const Scratch<double> lanes(runtime, kRun * product.width);
+  CurvatureSteps::Carried carried;
+  std::fill_n(product.sums, product.outputs.size(), Lane());
+  for (Index first = (study.rows() - 1) / kRun * kRun; first >= 0; first -= kRun) {
+    const RowValues values{lanes.data(), std::min(kRun, study.rows() - first), product.width,
+                           first};
+    inputs->multiply(product.coef, values, runtime);
+    steps.apply_one_side(values, carried);
+    outputs->correlate(values, product.sums, runtime);
+  }
+}
+
 }  // namespace
 
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const Curvature& curvature, Runtime& runtime) {
   const CurvatureSteps* steps = curvature.steps();
+  if (steps && steps->one_sided() && matrix.divisible() && length(products) == 1 &&
+      products[0].symmetrised)
+    return pass_one_side(study, matrix, *steps, products[0], runtime);
   const auto few_inputs = [](const Product& product) { return length(product.inputs) <= kLanes; };
   if (!steps || !matrix.divisible() || study.rows() <= kCachedRows ||
       !std::all_of(products.begin(), products.end(), few_inputs)) {

@@ -13,6 +13,7 @@ struct Product {
   const Lane* coef;
   Lane* sums;
   int width;
+  bool symmetrised = false;  // the sums are a square, and the caller takes its symmetric part
 };
 
 // Applies f in place to one of the study's segments, given by number. Threads may call it at once.

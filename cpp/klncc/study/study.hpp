@@ -14,7 +14,7 @@ struct Outcome {
   const Index* group = nullptr;  // the set or stratum, from 0 to rows − 1
   const bool* event = nullptr;
   const double* time = nullptr;    // null for matched sets
-  const Index* by_time = nullptr;  // the rows by ascending time; null for matched sets
+  const Index* by_time = nullptr;  // the rows as time_order.hpp sorts them; null for matched sets
   const double* entry = nullptr;   // or null
   const double* weight = nullptr;  // or null; constant within a matched set
   const double* offset = nullptr;  // or null

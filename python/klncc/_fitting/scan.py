@@ -34,6 +34,7 @@ STATUSES = (
     "not converged",
 )
 _LEFT_FOR_SOLVER = 2
+_STATUS_TYPE = pd.CategoricalDtype(pd.Index(STATUSES))
 
 _TOL = 1e-8
 _LOST = 1e-6  # of its information, less than which is left to a direction that runs to infinity
@@ -52,7 +53,8 @@ class NullFit(NamedTuple):
         """The directions span what can be estimated, and their information is the identity.
 
         Under separation, the rows that are told apart have dropped out of the likelihood, and the
-        directions that did it have nothing more to say.
+        directions that did it have nothing more to say. The fit goes on along those, so that no
+        marker's effect can bring the rows back.
         """
         known, coef = np.flatnonzero(~np.isnan(solution.coef)), np.nan_to_num(solution.coef)
         directions = np.zeros((len(known), study.width))
@@ -66,6 +68,10 @@ class NullFit(NamedTuple):
             kept = values > (_LOST if separated else 0)
             directions = directions[kept]
             directions[:, known] = (vectors[:, kept] / np.sqrt(values[kept])).T
+            if not kept.all():
+                further, lost = coef.copy(), vectors[:, ~kept]
+                further[known] += lost @ (lost.T @ full @ coef[known]) / 2
+                coef = further if study.loglik(further) >= study.loglik(coef) else coef
         return NullFit(study, coef, directions)
 
 
@@ -93,7 +99,7 @@ def scan(study: Study, markers: Markers, test: Test, per_sd: bool, runner: Runne
         "p_value": p_value,
         "q_value": q_values(p_value),
         "rows": rows,
-        "status": pd.Categorical.from_codes(status, pd.Index(STATUSES)),
+        "status": pd.Categorical.from_codes(status, dtype=_STATUS_TYPE),
     }
     table = pd.DataFrame(columns, markers.labels.set_names("marker"), copy=False)
     table.attrs = {"test": test, "effect": study.design.effect, "per_sd": per_sd}
@@ -176,7 +182,7 @@ def _solve(null: NullFit, marker: Floats, test: Test) -> Found:
     if _too_few_units(study, without):
         return Found("too few clusters")
     if test == "score":
-        return _score_test(NullFit.of(study, without))
+        return _score_test(NullFit.of(study, without), size)
     estimate, ratio = full.coef[-1], max(2 * (full.loglik - without.loglik), 0)
     if np.isnan(estimate):
         return Found("collinear")
@@ -190,14 +196,14 @@ def _solve(null: NullFit, marker: Floats, test: Test) -> Found:
     return Found("ok", estimate, variance, ratio if test == "lr" else estimate**2 / variance)
 
 
-def _score_test(null: NullFit) -> Found:
-    """For the study's last column."""
+def _score_test(null: NullFit, size: float) -> Found:
+    """For the study's last column, whose information would be about `size` with no covariates."""
     study, coef, directions = null
     columns = np.arange(study.width)
     information = study.information(coef, columns)
     adjusted = (columns == columns[-1]) - information[-1] @ directions.T @ directions
     own = adjusted @ information @ adjusted
-    if own <= _DEPENDENT * information[-1, -1]:
+    if own <= _DEPENDENT * max(information[-1, -1], size):
         return Found("collinear")
     score, variance = -study.gradient(coef) @ adjusted, own
     if study.design.robust:
