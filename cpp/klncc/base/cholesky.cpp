@@ -59,6 +59,22 @@ void Cholesky::solve_triangular(char transpose, double* vector) const {
   });
 }
 
+void Cholesky::solve(Lanes& vectors) const {
+  vectorised([&, x = vectors.data()] {
+    for (Index j = 0; j < size_; ++j) {
+      const double* column = matrix_.data() + j * size_;
+      const Lane own = x[j] = x[j] / column[j];
+      for (Index i = j + 1; i < size_; ++i) x[i] += own * -column[i];
+    }
+    for (Index j = size_ - 1; j >= 0; --j) {
+      const double* column = matrix_.data() + j * size_;
+      Lane left = x[j];
+      for (Index i = j + 1; i < size_; ++i) left += x[i] * -column[i];
+      x[j] = left / column[j];
+    }
+  });
+}
+
 double Cholesky::independence(const Magnitudes& sizes) const {
   Lanes probe = probes(sizes.typical);
   double least = 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "klncc/base/lanes.hpp"
 #include "klncc/base/runtime.hpp"
 
 namespace klncc {
@@ -30,6 +31,7 @@ class Cholesky {
     solve_lower(vector);
     solve_upper(vector);
   }
+  void solve(Lanes& vectors) const;
 
  private:
   void solve_triangular(char transpose, double* vector) const;

@@ -158,11 +158,23 @@ void DirectSolver<T>::improve(Square<T> gram, const Subproblem& subproblem, int 
 }
 
 template <class T>
+void DirectSolver<T>::solve_unpenalised(Square<T> gram, const Subproblem& subproblem, Lanes& x) {
+  if (!factor_alone(gram, subproblem.typical_curvature)) return;
+  Lanes step = subproblem.gradient;
+  cholesky_.solve(step);
+  const Lane open = indicator(subproblem.lanes);
+  for (Index j = 0; j < gram.size; ++j) x[j] = where(open, x[j] - step[j], x[j]);
+}
+
+template <class T>
 double DirectSolver<T>::independence(Square<T> gram, const Magnitudes& sizes) {
-  const PenaltyCurvature none{all_of(gram.size), Doubles(gram.size), Doubles(gram.size),
-                              Indices(gram.size)};
-  if (!factor(gram, none, sizes.typical)) return 0;
-  return cholesky_.independence(sizes);
+  return factor_alone(gram, sizes.typical) ? cholesky_.independence(sizes) : 0;
+}
+
+template <class T>
+bool DirectSolver<T>::factor_alone(Square<T> gram, const Doubles& typical_curvature) {
+  const Doubles zero(gram.size);
+  return factor(gram, {all_of(gram.size), zero, zero, Indices(gram.size)}, typical_curvature);
 }
 
 template <class T>

@@ -29,9 +29,13 @@ class DirectSolver {
 
   void improve(Square<T> gram, const Subproblem& subproblem, int lane, Lanes& x, Runtime& runtime);
 
+  // Takes all the lanes from θ to their answers, if they have no penalty.
+  void solve_unpenalised(Square<T> gram, const Subproblem& subproblem, Lanes& x);
+
   double independence(Square<T> gram, const Magnitudes& sizes);
 
  private:
+  bool factor_alone(Square<T> gram, const Doubles& typical_curvature);
   bool factor(Square<T> gram, const PenaltyCurvature& added, const Doubles& typical_curvature);
 
   Cholesky cholesky_;

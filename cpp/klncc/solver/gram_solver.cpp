@@ -12,13 +12,6 @@ constexpr Index kEliminationSweeps = 2, kCoefficientsPerEliminationSweep = 150;
 constexpr Index kSweepsIfUnbounded = 3;  // for each lane: enough to show where it is heading
 constexpr int kMostPolishes = 4;         // what is left then is for the next Newton step
 
-// Without a lasso term, and with one ridge, a single factorisation gives every lane its answer.
-bool one_factor_serves(const Subproblem& subproblem) {
-  const Lane open = indicator(subproblem.lanes);
-  return !any_nonzero(subproblem.strength.lasso * open) &&
-         (subproblem.lanes.count() == 1 || !any_nonzero(subproblem.strength.ridge * open));
-}
-
 template <class T>
 void solve_directly(Square<T> gram, DirectSolver<T>& direct, const Subproblem& subproblem,
                     LaneMask lanes, Lanes& x, Runtime& runtime) {
@@ -55,7 +48,11 @@ bool GramSolver<T>::prepare_elimination(Square<float> gram, const Subproblem& su
 
 template <class T>
 void GramSolver<T>::minimise(Square<T> gram, Subproblem subproblem, Lanes& x) {
-  if (one_factor_serves(subproblem))
+  const Strength& strength = subproblem.strength;
+  if (!any_nonzero((strength.lasso + strength.ridge) * indicator(subproblem.lanes)))
+    return whole_.solve_unpenalised(gram, subproblem, x);
+  // Without a lasso term, one factorisation gives a lane its answer.
+  if (subproblem.lanes.count() == 1 && !any_nonzero(strength.lasso * indicator(subproblem.lanes)))
     return solve_directly(gram, whole_, subproblem, subproblem.lanes, x, runtime_);
   // A matrix in double precision is tiny, or belongs to a batch that needs the plainest method.
   if constexpr (std::is_same_v<T, float>) {

@@ -118,6 +118,7 @@ auto QuadraticModel::with_gram(const WorkingSet& set, Function function) {
 
 Doubles QuadraticModel::typical_curvatures(const WorkingSet& set) const {
   Doubles typical;
+  typical.reserve(set.coefficients().size());
   for (Index j : set.coefficients())
     typical.push_back(std::max(smooth_.typical_curvature(j), kLeastDivisor));
   return typical;
