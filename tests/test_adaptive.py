@@ -129,6 +129,12 @@ def test_a_score_lends_as_its_coefficients_do(options):
         model_of(simulate("sets")).fit(external=klncc.External(score="risk", covers="all"))
 
 
+def test_a_lender_too_large_to_weigh_is_refused():
+    lender = klncc.External({"x0": 1e7, "x1": 1e7})
+    with pytest.raises(klncc.DataError, match=r"'x0'.*'x1' in the external model is over 100,000"):
+        model_of(simulate("sets")).fit(external=lender)
+
+
 @pytest.mark.parametrize("factor", [12, 100, -1e4])
 @pytest.mark.parametrize("with_errors", [False, True])
 def test_a_term_in_the_wrong_units_is_set_aside_and_the_rest_still_lend(factor, with_errors):

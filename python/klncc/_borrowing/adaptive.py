@@ -27,6 +27,7 @@ from klncc._storage import stored
 from klncc.errors import DataError
 
 MAX_COLUMNS = 1000  # without a penalty; the posterior holds 20 matrices of that size
+_FURTHEST = 1e5  # standard errors from zero. Further out, the posterior would lose its digits.
 _CLEARLY_REVERSED = 2.33  # standard errors. An unrelated model gets that far one time in a hundred.
 
 
@@ -194,6 +195,11 @@ class Adaptive(ExternalTerm):
             raise DataError(
                 "The target's own covariance is singular, as it is with too few clusters, so the "
                 "adaptive estimate cannot weigh it. Check cluster=, or pass eta=."
+            )
+        if absurd := dict.fromkeys(terms[np.abs(lent.coef[known]) > _FURTHEST * sd].tolist()):
+            raise DataError(
+                f"The effect of {listing(absurd)} in {self.model.label} is over {_FURTHEST:,.0f} "
+                "of the target's standard errors. Check that both use the same units."
             )
         if self.model.only_errors:  # The target's correlations stand in for the lender's.
             ratio = np.sqrt(lent_cov.diagonal()) / sd
