@@ -98,8 +98,9 @@ class PathSolver {
   void move_to(const Doubles& beta) {
     if (!beta.empty()) {
       for (Index j : members()) state_.current.theta[j] = beta[j] * problem_.scale[j];
-      smooth_.evaluate(state_.current, members(), members(), {1, Precision::kDouble});
     }
+    if (!beta.empty() || smooth_.self_penalised())
+      smooth_.evaluate(state_.current, members(), members(), {1, Precision::kDouble});
     state_.refresh(state_.current, 0);
   }
 

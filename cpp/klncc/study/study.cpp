@@ -72,7 +72,8 @@ std::shared_ptr<const Study::Origin> Study::origin(Runtime& runtime) const {
   Doubles lp = offset_ ? *offset_ : Doubles(rows());
   const RowValues values{lp.data(), rows(), 1};
   auto origin = std::make_shared<Origin>();
-  origin->loss = likelihood_->evaluate(values, runtime)[0];
+  const auto plain = likelihood_->unpenalised();
+  origin->loss = (plain ? plain : likelihood_)->evaluate(values, runtime)[0];
   Lanes gradient(matrix_->columns());
   matrix_->select(all_of(matrix_->columns()), runtime)->correlate(values, gradient.data(), runtime);
   for (const Lane& entry : gradient) origin->gradient.push_back(entry[0]);

@@ -67,7 +67,7 @@ class Study {
     double loss;
     Doubles gradient;
   };
-  // −ℓ and its gradient at β = 0, computed once.
+  // −ℓ and its gradient at β = 0, computed once. They leave out a likelihood's own penalty.
   std::shared_ptr<const Origin> origin(Runtime& runtime) const;
 
  private:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from klncc._borrowing.external import ExternalTerm
 from klncc._borrowing.way import Axis, Setting, Way
-from klncc._data.column import Array, Codes, Mask
+from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._design.alignment import Aligned, Columns
 from klncc._solver.penalty import Penalty
 from klncc._solver.problem import Problem, Solution
@@ -40,6 +40,11 @@ class Plan(ABC):
     @abstractmethod
     def problem(self, setting: Setting) -> Problem:
         """It serves every setting with the same `problem_key`."""
+
+    @property
+    def start(self) -> Floats | None:
+        """Coefficients near the answer, if some are at hand."""
+        return None
 
     @property
     def externals(self) -> list[ExternalTerm]:

@@ -41,7 +41,7 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
 
 def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solutions:
     solutions = Solutions(len(settings))
-    start, remaining = None, []
+    start, remaining = plan.start, []
     adjusted = any(way.adjusted.any() for way in plan.ways)
     for i, setting in enumerate(settings):
         try:

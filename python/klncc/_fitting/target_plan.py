@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from klncc._borrowing.way import Setting, Target, Way
-from klncc._data.column import Array
+from klncc._data.column import Array, Floats
 from klncc._design.alignment import Aligned, Columns
 from klncc._design.study import Study
 from klncc._fitting.plan import Plan
@@ -36,6 +36,11 @@ class TargetPlan(Plan):
     @property
     def width(self) -> int:
         return len(self.columns.names) + sum(way.added_coefficients for way in self.ways)
+
+    @property
+    def start(self) -> Floats | None:
+        near = self.target.own.near_firth if self.firth else None
+        return None if near is None else self.target.spread_out(near, self.width)
 
     def training(self, rows: Sequence[Array]) -> TargetPlan:
         (kept,) = rows

@@ -89,13 +89,16 @@ class OwnFit:
             return OwnEstimate(self.study, self.ordinary, firth=False)
         return self.firth
 
+    @property
+    def near_firth(self) -> Floats | None:
+        """In a large study the ordinary estimate is all but Firth's."""
+        return self.ordinary.coef if self.ordinary and self.ordinary.converged else None
+
     @cached_property
     def firth(self) -> OwnEstimate | None:
         if self.ordinary is None:
             return None
-        # In a large study the ordinary estimate is all but Firth's.
-        start = self.ordinary.coef if self.ordinary.converged else None
-        solution = self.firth_problem.solve(self.tol, start)
+        solution = self.firth_problem.solve(self.tol, self.near_firth)
         return OwnEstimate(self.study, solution, True) if solution.converged else None
 
     @cached_property
