@@ -85,7 +85,7 @@ path: stopped _context _settings _solutions
 penalty: factor group standardize
 plain fit: description columns coef se
 provenance: coding rows frame follow_up lacking n_missing missing_counts unnamed
-report: title heading beside notes
+report: title heading beside notes firth robust statistics
 risk sets: time entry stratum calipers cases case_set
 risk-set sampling: columns strata lost follow_up
 risks: table note

@@ -1,5 +1,6 @@
 """Pooling, beyond what is compared with mice: codings, borrowing, saving and refusals."""
 
+import json
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.stats import t
 
 import klncc
 from klncc import DataError, DataWarning
+from tests.studies import model_of, simulate
 
 GBSG = klncc.datasets.load_gbsg()
 COMPLETED = [
@@ -132,3 +134,15 @@ def test_fits_with_unlike_errors_or_estimators_are_not_pooled():
         klncc.pool([*fits("age"), *fits("age", firth=True)])
     with pytest.raises(DataError, match="kind of interval"):
         klncc.pool([*fits("age"), *fits("age + cluster(size)")])
+
+
+def test_a_file_that_has_its_facts_only_in_words_is_pooled_alike(tmp_path):
+    fit = model_of(simulate("cohort"), cluster=np.arange(120) // 2).fit(firth=True)
+    fit.save(path := tmp_path / "fit.json")
+    saved = json.loads(path.read_text())
+    facts = [saved["report"].pop(name) for name in ("firth", "robust", "statistics")]
+    path.write_text(json.dumps(saved))
+    report = klncc.load(path)._estimate.report
+    assert facts[:2] == [True, True]
+    assert [report.firth, report.robust, report.statistics] == facts
+    assert "Log-likelihood" not in str(klncc.pool([fit, klncc.load(path)]).summary())

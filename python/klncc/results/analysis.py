@@ -33,7 +33,7 @@ from klncc.errors import DataError
 from klncc.results import agreement, description
 from klncc.results.estimate import Estimate
 from klncc.results.margins import Margins, measure
-from klncc.results.report import FIRTH, INTERNAL, LIKELIHOOD, OBJECTIVE, PLAIN, ROBUST, Report
+from klncc.results.report import INTERNAL, PLAIN, Report
 from klncc.results.term_names import coding_notes
 
 _WIDEST_BESIDE_PENALISED = 100  # With more columns an ordinary fit is slow, and means little.
@@ -212,13 +212,13 @@ class Analysis(Estimate):
     def report(self) -> Report:
         plan, setting, study = self.plan, self.setting, self.target.study
         loglik, null = self.solution.loglik, study.loglik(np.zeros(study.width))
-        objective = OBJECTIVE if study.design.two_phase else LIKELIHOOD
+        objective = "Objective" if study.design.two_phase else "Log-likelihood"
         heading = [
             *description.counts(study, self.call.provenances[0]),
             *(line for way in plan.ways for line in way.describe(setting)),
             *([f"Agreement: {agreement.describe(self.discord)}"] if self.discord else []),
             *description.penalty(plan, setting),
-            *[FIRTH] * plan.firth,
+            *["Firth's penalised likelihood"] * plan.firth,
             f"{objective} {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
         ]
         notes = [message for message, _ in description.warnings(plan, [self.found])]
@@ -226,6 +226,7 @@ class Analysis(Estimate):
             *coding_notes(self.columns.coding),
             *study.design.notes(),
             *self._inference_notes(),
+            *(tests := self._test_notes()),
         ]
         beside, plain = self._beside() if self._ways else {}, study.design.plain_fit
         if plain is not None and plain.columns == study.coding.columns and not setting.lam:
@@ -235,7 +236,8 @@ class Analysis(Estimate):
             beside = {PLAIN: (coef, se), **beside}
             gain = "The gain in precision is its variance over this fit's."
             notes.insert(0, f"The {PLAIN} fit is {plain.description}. {gain}")
-        return Report(study.design.title, heading, beside, notes)
+        facts = plan.firth, study.design.robust and not setting.lam, [heading[-1], *tests]
+        return Report(study.design.title, heading, beside, notes, *facts)
 
     def hazard(self, for_intervals: bool = False) -> Baseline:
         if not self.found.converged:
@@ -306,17 +308,25 @@ class Analysis(Estimate):
             hidden = f" Coefficients that are zero ({zeros}) are not shown." if zeros else ""
             return [f"A penalised fit has no Wald intervals or p-values.{hidden}"]
         target = self.target
-        notes = [ROBUST] * target.study.design.robust
+        notes = ["Standard errors are robust."] * target.study.design.robust
         if self._is_assisted:
             notes += [_ASSISTED] * (self.assistance is not None)
             if self.assistance is not None and (lender := self.call.overlapping):
                 notes.append(f"The tails are equal, because {lender} has seen the target's people.")
         elif self.setting.borrows:
             notes.append(_POSTERIOR if self.discord else _EXCHANGEABLE)
-        elif not np.isnan(self.coef).all():
-            for name, (statistic, df) in self.tests().items():
-                if not np.isnan(p := chdtrc(df, max(statistic, 0))):
-                    notes.append(
-                        f"{name.capitalize()} test {statistic:.4g} on {df} df, p = {p:.3g}"
-                    )
+        return notes
+
+    def _test_notes(self) -> list[str]:
+        if (
+            self.setting.lam
+            or self._is_assisted
+            or self.setting.borrows
+            or np.isnan(self.coef).all()
+        ):
+            return []
+        notes = []
+        for name, (statistic, df) in self.tests().items():
+            if not np.isnan(p := chdtrc(df, max(statistic, 0))):
+                notes.append(f"{name.capitalize()} test {statistic:.4g} on {df} df, p = {p:.3g}")
         return notes

@@ -22,7 +22,7 @@ from klncc.results.analysis import Analysis
 from klncc.results.estimate import Estimate
 from klncc.results.fit import Fit
 from klncc.results.margins import Margins
-from klncc.results.report import Report, has_statistic
+from klncc.results.report import Report
 
 _RECODED = "Each imputation was refitted with the knots, scales and levels of the first."
 _BORROWED = "Each coefficient is the mean of the borrowed ones, and the internal one is pooled."
@@ -100,9 +100,9 @@ def _refuse_unlike(estimates: Sequence[Estimate]) -> None:
             "design or rule for ties": each.report.title,
             "terms": list(dict.fromkeys(each.columns.terms)),
             "lenders": (each.lenders, each.setting.tau is None, adaptive),
-            "kind of interval": (each.assistance is None, each.report.is_robust),
+            "kind of interval": (each.assistance is None, each.report.robust),
             "use of the parent cohort": each.two_phase,
-            "use of Firth's penalty": each.report.is_firth,
+            "use of Firth's penalty": each.report.firth,
         }
 
     for k, each in enumerate(estimates):
@@ -203,7 +203,7 @@ def _report(estimates: Sequence[Estimate], recoded: bool) -> Report:
 
     def common(lines: Sequence[list[str]]) -> list[str]:
         shared = (line for line in lines[0] if all(line in other for other in lines))
-        return [line for line in shared if not has_statistic(line)]
+        return [line for line in shared if line not in first.report.statistics]
 
     heading = dict.fromkeys([first.report.size, *common([each.heading for each in reports])])
     heading[f"Pooled over {len(estimates)} imputations by Rubin's rules"] = None
@@ -215,4 +215,4 @@ def _report(estimates: Sequence[Estimate], recoded: bool) -> Report:
         coef, se = (np.array(each) for each in zip(*(r.beside[name] for r in reports), strict=True))
         variance = _mean(se**2) + between_covariance(coef, coef).diagonal()
         beside[name] = _mean(coef), np.sqrt(variance)
-    return Report(first.report.title, list(heading), beside, notes)
+    return first.report._replace(heading=list(heading), beside=beside, notes=notes, statistics=[])

@@ -1,43 +1,39 @@
-"""What a summary says beside the coefficients.
-
-A saved fit holds a few facts only as lines of its report. Their wording below is therefore part of
-the file format, and this is the one place that reads it.
-"""
+"""What a summary says beside the coefficients."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from klncc._data.column import Floats
 from klncc._storage import stored
 
 # Names in `Report.beside`: a sample's fit without its parent cohort, and a fit without its lenders.
 PLAIN, INTERNAL = "plain", "internal"
-FIRTH, ROBUST = "Firth's penalised likelihood", "Standard errors are robust."
-LIKELIHOOD, OBJECTIVE = "Log-likelihood", "Objective"
-_TESTS = ("Likelihood ratio test", "Wald test", "Score test", "Robust score test")
 
 
 @stored("report")
 class Report(NamedTuple):
     title: str
-    heading: list[str]
+    heading: list[str]  # The first line counts the rows and events.
     beside: dict[str, tuple[Floats, Floats]]  # internal and external coefficients, with errors
     notes: list[str]
+    firth: bool
+    robust: bool  # whether the errors are
+    statistics: list[str]  # the lines that are true only of the one fit that they came from
 
     @property
     def size(self) -> str:
         return self.heading[0]
 
-    @property
-    def is_firth(self) -> bool:
-        return FIRTH in self.heading
-
-    @property
-    def is_robust(self) -> bool:
-        return ROBUST in self.notes
-
-
-def has_statistic(line: str) -> bool:
-    """Such a line is true only of the one fit that it came from."""
-    return line.startswith((LIKELIHOOD, OBJECTIVE, *_TESTS))
+    @staticmethod
+    def _restore(**state: Any) -> Report:
+        """Earlier files have the last three fields only as sentences, in these words."""
+        heading, notes = state["heading"], state["notes"]
+        tests = ("Likelihood ratio test", "Wald test", "Score test", "Robust score test")
+        openings = ("Log-likelihood", "Objective", *tests)
+        in_words: dict[str, Any] = {
+            "firth": "Firth's penalised likelihood" in heading,
+            "robust": "Standard errors are robust." in notes,
+            "statistics": [line for line in (*heading, *notes) if line.startswith(openings)],
+        }
+        return Report(**in_words | state)

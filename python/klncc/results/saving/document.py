@@ -199,8 +199,13 @@ def _read_report(saved: Field, width: int) -> Report:
         column.at("name").word(): (column.at("coef").numbers(width), column.at("se").numbers(width))
         for column in saved.at("beside").items()
     }
-    heading, notes = saved.at("heading").words(), saved.at("notes").words()
-    return Report(saved.at("title").word(), heading, beside, notes)
+    state: dict[str, Any] = {name: saved.at(name).words() for name in ("heading", "notes")}
+    if "statistics" in saved.value:
+        state["statistics"] = saved.at("statistics").words()
+        for name in ("firth", "robust"):
+            state[name] = saved.at(name).value
+            saved.at(name).require(type(state[name]) is bool, "true or false")
+    return Report._restore(title=saved.at("title").word(), beside=beside, **state)
 
 
 def _write_baseline(baseline: Baseline) -> dict[str, Any]:
