@@ -6,10 +6,12 @@ import datetime
 import secrets
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoDataFrame
 
 from klncc import _core
 from klncc._data import settings
@@ -18,12 +20,8 @@ from klncc._data.column import Array, listing
 from klncc._data.frame import Frame
 from klncc._data.matching_mark import marked
 from klncc._data.sampled import ADDED, RISK_STRATUM, stratum_label
-from klncc._lazy import narwhals as nw
 from klncc._types import TableLike
 from klncc.errors import DataError, warn
-
-if TYPE_CHECKING:
-    from narwhals.typing import IntoDataFrame
 
 _MOST_ROWS = 100_000_000
 

@@ -12,7 +12,7 @@ import sys, pandas
 before = set(sys.modules)  # pandas loads pyarrow by itself
 from klncc import *
 import klncc
-optional = {"matplotlib", "sklearn", "rpy2", "polars", "pyarrow", "joblib", "narwhals", "tqdm"}
+optional = {"matplotlib", "sklearn", "rpy2", "polars", "pyarrow"}
 assert not optional & (set(sys.modules) - before), optional & set(sys.modules)
 assert callable(klncc.plot.forest) and "matplotlib" in sys.modules
 assert "sklearn" not in sys.modules and callable(klncc.sklearn.CoxEstimator)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import csc_array, diags, hstack
+import scipy
 
 from klncc import _core
 from klncc._borrowing.external import ExternalTerm
@@ -29,7 +29,7 @@ class QuadraticPrior(ExternalTerm):
     least_power: ClassVar[int]  # of 2, in the automatic grid
 
     @abstractmethod
-    def _whitener(self, problem: Problem) -> csc_array[np.float64]:
+    def _whitener(self, problem: Problem) -> scipy.sparse.csc_array[np.float64]:
         """S, over the columns that have a prior."""
 
     @property
@@ -107,8 +107,8 @@ class QuadraticPrior(ExternalTerm):
         goal = np.asarray(rows @ self.model.coef[self._with_prior])
         if self.lacking.adjusted.any():
             goal += rows @ self._linearised.shift[self._with_prior]
-            implied = csc_array(rows @ self._linearised.slopes[self._with_prior])
-            rows = csc_array(hstack([rows, implied], format="csc"))
+            implied = scipy.sparse.csc_array(rows @ self._linearised.slopes[self._with_prior])
+            rows = scipy.sparse.csc_array(scipy.sparse.hstack([rows, implied], format="csc"))
         core = _core.Study.least_squares(rows.indptr, rows.indices, rows.data, goal)
         coefficients = np.r_[positions[self._with_prior], positions[self.lacking.adjusted]]
         return Block(core, eta, coefficients, np.arange(len(coefficients)))
@@ -119,8 +119,10 @@ class Ridge(QuadraticPrior):
     method = "l2"
     least_power = -10
 
-    def _whitener(self, problem: Problem) -> csc_array[np.float64]:
-        return csc_array(diags(problem.scale[self.target.positions[self._with_prior]]))
+    def _whitener(self, problem: Problem) -> scipy.sparse.csc_array[np.float64]:
+        return scipy.sparse.csc_array(
+            scipy.sparse.diags(problem.scale[self.target.positions[self._with_prior]])
+        )
 
 
 @stored("mahalanobis")
@@ -129,9 +131,9 @@ class Mahalanobis(QuadraticPrior):
     needs_cov = True
     least_power = -8
 
-    def _whitener(self, problem: Problem) -> csc_array[np.float64]:
+    def _whitener(self, problem: Problem) -> scipy.sparse.csc_array[np.float64]:
         try:
             root = np.linalg.cholesky(self._cov)
         except np.linalg.LinAlgError:
             raise DataError('method="mahalanobis" needs a cov that is not singular.') from None
-        return csc_array(np.linalg.inv(root) / np.sqrt(problem.size))
+        return scipy.sparse.csc_array(np.linalg.inv(root) / np.sqrt(problem.size))

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -26,7 +27,6 @@ from klncc._data.missing import (
     missing_numbers,
 )
 from klncc._data.printed import as_printed, restored
-from klncc._lazy import narwhals as nw
 from klncc.errors import DataError
 
 Array: TypeAlias = NDArray[Any]

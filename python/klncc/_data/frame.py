@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -15,7 +16,6 @@ from klncc._data.column import Array, Column, listing, read_column
 from klncc._data.missing import without_codes
 from klncc._data.names import fold, suggestion
 from klncc._data.rows import Rows
-from klncc._lazy import narwhals as nw
 from klncc._storage import stored
 from klncc.errors import DataError
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csc_array, issparse
+import scipy
 
 from klncc._data.column import Array, Codes, as_array, as_numbers
 from klncc._data.frame import Frame
@@ -45,7 +45,9 @@ class Markers(NamedTuple):
 def read_markers(data: Any, model: Provenance) -> Markers:
     if (names := _as_names(data)) is not None:
         markers = _from_names(names, model)
-    elif (frame := None if issparse(data) else Frame.of(named_series_as_frame(data))) is not None:
+    elif (
+        frame := None if scipy.sparse.issparse(data) else Frame.of(named_series_as_frame(data))
+    ) is not None:
         rows = _line_up(frame.rows, len(frame.names), model)
         markers = _from_frame(frame, np.arange(len(frame.names)), rows)
     else:
@@ -58,7 +60,7 @@ def read_markers(data: Any, model: Provenance) -> Markers:
 def read_block(block: Any) -> Array:
     """Rows × markers of a type that the core reads, with NaN for missing values."""
     if not isinstance(block, Frame):
-        dense = block.toarray() if isinstance(block, csc_array) else block
+        dense = block.toarray() if isinstance(block, scipy.sparse.csc_array) else block
         return np.asarray(read_matrix(dense, "markers").x)
     if (x := block.as_matrix()) is not None:
         return x
@@ -69,7 +71,7 @@ def _as_names(data: Any) -> list[str] | None:
     if isinstance(data, str):
         return [data]
     listed = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
-    if listed and not issparse(data) and all(isinstance(name, str) for name in data):
+    if listed and not scipy.sparse.issparse(data) and all(isinstance(name, str) for name in data):
         return list(data)
     return None
 
@@ -101,7 +103,7 @@ def _from_matrix(data: Any, model: Provenance) -> Markers:
         found = f"an array of shape {x.shape}" if x.shape else f"a {type(data).__name__}"
         raise DataError(f"markers must be a table, a matrix or a list of names, not {found}.")
     rows = _line_up(Rows(x.shape[0]), x.shape[1], model)
-    x = csc_array(x) if hasattr(x, "tocsc") else x
+    x = scipy.sparse.csc_array(x) if hasattr(x, "tocsc") else x
     return Markers(pd.RangeIndex(x.shape[1]), x.shape[0], rows, lambda part: x[:, part])
 
 

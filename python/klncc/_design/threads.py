@@ -3,10 +3,10 @@
 import os
 from functools import cache
 
+import joblib
 import threadpoolctl
 
 from klncc import _core
-from klncc._lazy import joblib
 from klncc._version import __version__
 
 _LEAST_SHARED_ENTRIES = 300_000

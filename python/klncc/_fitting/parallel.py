@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from operator import length_hint
 from typing import Any, TypeVar
 
+import joblib
+from tqdm.auto import tqdm
+
 from klncc import _core
 from klncc._data import settings
 from klncc._design.threads import blas_controller
-from klncc._lazy import joblib, tqdm
 from klncc.errors import DataError
 
 T = TypeVar("T")
@@ -115,5 +117,5 @@ def _one_blas_thread() -> Iterator[None]:
 def _with_progress(results: Iterable[T], total: int, label: str) -> Iterable[T]:
     if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
         return results
-    bar: Iterable[T] = tqdm.tqdm(results, desc=label, total=total, delay=1, leave=False)
+    bar: Iterable[T] = tqdm(results, desc=label, total=total, delay=1, leave=False)
     return bar

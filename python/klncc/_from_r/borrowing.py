@@ -56,7 +56,9 @@ def from_fit(model: Held, fit: Held, computed: pd.DataFrame, how: dict[str, Any]
         raise DataError("The external fit needs a variable that is missing in some rows here.")
     terms = [_term(term, coef, fit.reads) for term in coding.as_terms()]
     terms = [term for term in terms if term.columns]
-    lent = lend_terms(terms, coef, lender.cov, columns, model.value, reads=model.reads, **how)
+    lent = lend_terms(
+        terms, coef, lender.cov, columns, model.value, frame, reads=model.reads, **how
+    )
     return Held(replace(lent, seen=lender.seen))
 
 

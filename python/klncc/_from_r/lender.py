@@ -49,12 +49,12 @@ def lend(
         return External(_glmnet_coefficients(coef), absent=absent, method=method)
     terms = [_read_term(term, coef) for term in found["terms"]]
     cov = found["cov"].reshape(len(coef), len(coef))
-    if model is None or view is None:
+    if model is None or view is None or (frame := model._provenance.frame) is None:
         values, levels = _moved(_by_name(terms, coef), coef, cov), dict(found["levels"] or {})
         lender = FittedExternal(*values, absent=absent, method=method, levels=levels)
         return replace(lender, seen=SeenByName(found["people"], lender))
     columns = view["columns"].reshape(len(coef), -1).T
-    lender = lend_terms(terms, coef, cov, columns, model, absent, method, reads)
+    lender = lend_terms(terms, coef, cov, columns, model, frame, absent, method, reads)
     return replace(lender, seen=Seen([model] * are_among(found["people"], view["people"], model)))
 
 
@@ -74,16 +74,16 @@ def lend_terms(
     cov: Floats | None,
     r_columns: Floats,
     model: Model,
+    frame: Frame,
     absent: Absent = "auto",
     method: Method = "kl",
     reads: Reads | None = None,
 ) -> FittedExternal:
     """As coefficients of the model's columns if those span the terms, and otherwise as a score."""
     table, reads = model._provenance, reads or {}
-    assert table.frame is not None
     needs = [
         {
-            table.frame.find(source)
+            frame.find(source)
             for variable in term.variables
             for name in variable.expression.names
             for source in reads.get(name, [name])
@@ -91,7 +91,7 @@ def lend_terms(
         for term in table.coding.as_terms()
         for _ in range(term.width)
     ]
-    weights = _translate(terms, coef, r_columns, model, table.frame, needs)
+    weights = _translate(terms, coef, r_columns, model, frame, needs)
     if weights is not None:
         values = _moved(weights, coef, cov)
         return FittedExternal(*values, absent=absent, method=method, coding=table.coding)
