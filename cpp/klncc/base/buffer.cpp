@@ -6,6 +6,8 @@
 
 #ifdef _WIN32
 #include <malloc.h>
+
+#include <atomic>
 #else
 #include <sys/mman.h>
 #endif
@@ -16,13 +18,47 @@ constexpr std::size_t kCacheLine = 64;
 
 #ifdef _WIN32
 
+// A path asks for blocks of the same few sizes at every step. Windows' heap searches for each and
+// hands freed pages back to the system, so some blocks of each power of two are kept: 8 MB at most.
+namespace {
+
+using SizeClass = std::size_t;          // a block of class k holds kCacheLine << k bytes
+constexpr SizeClass kSizeClasses = 14;  // larger blocks are not kept
+constexpr int kKeptPerClass = 8;
+// No lock guards these, since Windows may end a thread anywhere when the process exits.
+std::atomic<SizeClass*> kept[kSizeClasses][kKeptPerClass];
+
+}  // namespace
+
+// Each block starts with its class, and the caller's aligned memory follows that.
 void* allocate_aligned(std::size_t bytes) {
-  void* memory = _aligned_malloc(bytes, kCacheLine);
-  if (!memory) throw std::bad_alloc();
-  return memory;
+  SizeClass size_class = 0;
+  while (size_class < kSizeClasses && kCacheLine << size_class < bytes) ++size_class;
+  if (size_class < kSizeClasses) {
+    for (auto& slot : kept[size_class]) {
+      if (SizeClass* block = slot ? slot.exchange(nullptr) : nullptr) return block + 1;
+    }
+    bytes = kCacheLine << size_class;
+  }
+  if (bytes > PTRDIFF_MAX) throw std::bad_alloc();
+  auto* block = static_cast<SizeClass*>(
+      _aligned_offset_malloc(sizeof(SizeClass) + bytes, kCacheLine, sizeof(SizeClass)));
+  if (!block) throw std::bad_alloc();
+  *block = size_class;
+  return block + 1;
 }
 
-void free_aligned(void* memory) { _aligned_free(memory); }
+void free_aligned(void* memory) {
+  if (!memory) return;
+  SizeClass* block = static_cast<SizeClass*>(memory) - 1;
+  if (*block < kSizeClasses) {
+    for (auto& slot : kept[*block]) {
+      SizeClass* empty = nullptr;
+      if (!slot && slot.compare_exchange_strong(empty, block)) return;
+    }
+  }
+  _aligned_free(block);
+}
 
 #else
 

@@ -56,6 +56,7 @@ void Elimination::choose(Square<float> gram, const Subproblem& whole) {
   const Penalty& all = whole.penalty;
   const Lane open = indicator(whole.lanes);
   std::vector<std::pair<double, Index>> clear;
+  clear.reserve(all.groups());
   vectorised([&] {
     for (Index g = 0; g < all.groups(); ++g) {
       const Index j = all.begin(g);
@@ -131,6 +132,8 @@ Subproblem Elimination::reduce(const Subproblem& whole) {
   Subproblem rest{
       penalty_,        whole.strength, {}, {},
       whole.reduction, whole.lanes,    {}, whole.sweeps_per_pass * shrinkage * shrinkage};
+  rest.theta.reserve(size - eliminated_), rest.gradient.reserve(size - eliminated_);
+  rest.typical_curvature.reserve(size - eliminated_);
   for (Index k = eliminated_; k < size; ++k) {
     rest.theta.push_back(whole.theta[order_[k]]);
     Lane& gradient = rest.gradient.emplace_back(whole.gradient[order_[k]]);
