@@ -1,5 +1,4 @@
 import itertools
-import signal
 import time
 from collections import Counter
 
@@ -16,6 +15,7 @@ from klncc import _core
 from klncc.datasets import simulate_cohort
 from klncc.errors import DataError, DataWarning
 from klncc.sampling import sample_ncc
+from tests.interrupts import ctrl_c_after
 
 ignore_short_sets = pytest.mark.filterwarnings("ignore::klncc.errors.DataWarning")
 
@@ -296,20 +296,13 @@ def test_the_core_checks_its_own_arguments(change, message):
         _core.sample_risk_sets(**CORE_ARGUMENTS | change)
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no interval timers")
 def test_a_signal_stops_the_core():
     # So many calipers leave the search nothing to prune, which makes this about a minute's work.
     time_, *columns = np.random.default_rng(0).random((13, 100_000))
     ones, calipers = np.ones(len(time_), int), [(column, 0.6) for column in columns]
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     start = time.process_time()
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
-        with pytest.raises(KeyboardInterrupt):
-            _core.sample_risk_sets(time_, None, ones, ones, calipers, len(time_), 1, 0)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    with ctrl_c_after(0.2), pytest.raises(KeyboardInterrupt):
+        _core.sample_risk_sets(time_, None, ones, ones, calipers, len(time_), 1, 0)
     assert time.process_time() - start < 1.2
 
 

@@ -1,6 +1,5 @@
 """Every way of holding the same markers gives the same scan."""
 
-import signal
 import time
 
 import joblib
@@ -14,6 +13,7 @@ from scipy import sparse
 import klncc
 from klncc._data import markers as reading
 from klncc._fitting import scan as scanning
+from tests.interrupts import ctrl_c_after
 from tests.studies import close
 
 DATA = klncc.datasets.simulate_matched(60, controls=2, columns=2, seed=1).frame
@@ -174,18 +174,12 @@ def test_blocks_run_on_a_dask_cluster(expected):
     assert tasks.data
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
 def test_ctrl_c_stops_a_scan_inside_its_block(monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK_ENTRIES", 2**40)
     study = klncc.datasets.simulate_matched(5000, columns=1, seed=1)
     model = klncc.ConditionalLogit(np.empty((len(study.X), 0)), study.case, study.sets)
     endless = np.broadcast_to(study.X, (len(study.X), 200_000))  # a minute's work
-    before, start = signal.signal(signal.SIGPROF, signal.default_int_handler), time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, 0.2)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.scan(endless)
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, before)
+    start = time.process_time()
+    with ctrl_c_after(0.2), pytest.raises(KeyboardInterrupt):
+        model.scan(endless)
     assert time.process_time() - start < 3
