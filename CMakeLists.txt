@@ -8,7 +8,7 @@ endif()
 project(klncc LANGUAGES CXX)
 if(MSVC)
   message(FATAL_ERROR "klncc needs the vector types of GCC or Clang, which MSVC lacks. "
-                      "Build it with `pip install .`, which brings its own compiler.")
+                      "Install it from a wheel.")
 endif()
 if(APPLE AND KLNCC_ZIG_TARGET)
   # Zig's linker crashes on -bundle, and Python loads a shared library just as well.
