@@ -24,6 +24,7 @@ help:
 	@echo 'make benchmark        time klncc beside them (ARGS=--help lists the options)'
 	@echo 'make wheels           build wheels for Linux, Windows and macOS in dist/ (needs micromamba)'
 	@echo 'make test-platforms   test the Windows wheel under wine, and the ARM one under qemu'
+	@echo '                      (TARGETS=windows picks a system, and TESTS=tests/core some tests)'
 	@echo 'make clean            remove the environment and everything built'
 
 install: $(VENV)/klncc.stamp
@@ -68,9 +69,8 @@ benchmark-peers:
 wheels:
 	for target in $(TARGETS); do scripts/platforms/build_wheel.sh $$target || exit; done
 
-test-platforms: TARGETS = linux-x86_64 linux-aarch64 windows
-test-platforms: wheels
-	scripts/platforms/test_wheels.sh $(ARGS)
+test-platforms:
+	ON='$(filter-out macos,$(TARGETS))' TESTS='$(TESTS)' scripts/platforms/test_wheels.sh $(ARGS)
 
 clean:
 	rm -rf .venv build

@@ -48,7 +48,7 @@ from_conda() {
 }
 
 install_tools() {
-  "${PYTHON:-python3}" -m venv --clear "$cache/tools"
+  "${PYTHON:-python3}" -m venv "$cache/tools"
   "$tools/python" -m pip install 'pip>=25.1'
   "$tools/python" -m pip install --group "$checkout/pyproject.toml:wheels"
 }

@@ -7,7 +7,8 @@ set -eu
 target=$1
 shift
 choose_target "$target"
-unset PYTHONPATH
+# Without saved bytecode, every Python that a test starts would compile pandas and SciPy again.
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 site=$home/lib/python$version/site-packages
 platforms=$(seq -f "--platform manylinux_2_%g_${target#linux-}" 28 -1 17)
 libraries=pytest

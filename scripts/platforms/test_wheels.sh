@@ -1,25 +1,45 @@
 #!/bin/sh
-# Test the wheels in dist/ that can run on Linux. Arguments go to pytest.
+# Build and test the wheels of the targets in ON. Arguments go to pytest.
+# TESTS names the tests to run in place of each target's usual ones.
 set -eu
 cd "$(dirname "$0")/../.."
 python=scripts/platforms/python.sh
 printed=build/wheels
 mkdir -p $printed
-failed=
+summary='' failed=''
+
+# step NAME COMMAND...: run the command, and note how it ended and how long it took.
+step() {
+  name=$1 began=$(date +%s) result=passed
+  shift
+  "$@" || result=FAILED failed=1
+  summary="$summary$result in $(($(date +%s) - began)) s: $name\n"
+  [ $result = passed ]
+}
+
+run_readme() {
+  $python "$1" -c 'import klncc; print(klncc._core.__file__, klncc._core.instruction_set)' &&
+    PYTHONIOENCODING=utf-8 $python "$1" -W error $printed/readme.py >"$printed/$1.txt" &&
+    diff --strip-trailing-cr $printed/linux-x86_64.txt "$printed/$1.txt"
+}
 
 # shellcheck disable=SC2016
 sed -n '/^```python$/,/^```$/{/^```/!p}' README.md >$printed/readme.py
-for target in linux-x86_64 windows linux-aarch64; do
-  $python $target -c 'import klncc; print(klncc._core.__file__, klncc._core.instruction_set)'
-  PYTHONIOENCODING=utf-8 $python $target -W error $printed/readme.py >$printed/$target.txt &&
-    diff --strip-trailing-cr $printed/linux-x86_64.txt $printed/$target.txt &&
-    echo "The README's example prints the same on $target." || failed="$failed readme-$target"
+rm -f $printed/*.txt
+# The others must print what Linux on x86-64 does, so it always goes first.
+for target in linux-x86_64 $(echo "${ON:-windows linux-aarch64}" | sed s/linux-x86_64//); do
+  step "the wheel for $target" scripts/platforms/build_wheel.sh "$target" || continue
+  step "the README's example on $target" run_readme "$target" || true
+  case $target in
+    linux-x86_64) usual="tests/core/test_instruction_sets.py tests/core/test_threads.py" ;;
+    windows) usual=tests ;;
+    # qemu is some 35 times slower, so it gets the tests that press the core's arithmetic.
+    *) usual="tests/engine tests/inference tests/test_published_values.py" ;;
+  esac
+  # shellcheck disable=SC2086
+  step "${TESTS:-$usual} on $target" \
+    $python "$target" -m pytest --quiet -rsfE -p no:cacheprovider ${TESTS:-$usual} "$@" || true
 done
 
-$python windows -m pytest --quiet -rsfE -p no:cacheprovider tests "$@" || failed="$failed windows"
-# qemu is some 35 times slower, so it gets the tests that press the core's arithmetic.
-$python linux-aarch64 -m pytest --quiet -p no:cacheprovider tests/engine tests/inference \
-  tests/test_published_values.py "$@" || failed="$failed linux-aarch64"
-
-[ -z "$failed" ] || { echo "FAILED:$failed" >&2 && exit 1; }
-echo "All platforms passed."
+printf '\n%b' "$summary"
+[ -z "$failed" ]
