@@ -18,12 +18,13 @@ constexpr std::size_t kCacheLine = 64;
 
 #ifdef _WIN32
 
-// A path asks for blocks of the same few sizes at every step. Windows' heap searches for each and
-// hands freed pages back to the system, so some blocks of each power of two are kept: 8 MB at most.
+// A path asks for blocks of the same few sizes at every step, and so do the folds of a search.
+// Windows' heap looks for each anew and hands freed pages back to the system. So some blocks of
+// each power of two up to 4 MB are kept for reuse, which comes to 64 MB at most.
 namespace {
 
 using SizeClass = std::size_t;          // a block of class k holds kCacheLine << k bytes
-constexpr SizeClass kSizeClasses = 14;  // larger blocks are not kept
+constexpr SizeClass kSizeClasses = 17;  // larger blocks are not kept
 constexpr int kKeptPerClass = 8;
 // No lock guards these, since Windows may end a thread anywhere when the process exits.
 std::atomic<SizeClass*> kept[kSizeClasses][kKeptPerClass];
