@@ -23,6 +23,18 @@ run_readme() {
     diff --strip-trailing-cr $printed/linux-x86_64.txt "$printed/$1.txt"
 }
 
+# run_tests TARGET ARGUMENT...: a test that hangs ends the run, and shows where it was.
+run_tests() {
+  # To start, Dask waits for Windows' clock to give the same time five times, which wine's never does.
+  [ "$1" != windows ] || set -- "$@" \
+    --deselect tests/scan/test_markers.py::test_blocks_run_on_a_dask_cluster \
+    --deselect tests/tuning/test_parallel.py::test_the_same_call_runs_on_a_dask_cluster
+  system=$1
+  shift
+  $python "$system" -m pytest --quiet -rsfE -p no:cacheprovider \
+    -o faulthandler_timeout=900 -o faulthandler_exit_on_timeout=true "$@"
+}
+
 # shellcheck disable=SC2016
 sed -n '/^```python$/,/^```$/{/^```/!p}' README.md >$printed/readme.py
 rm -f $printed/*.txt
@@ -37,8 +49,7 @@ for target in linux-x86_64 $(echo "${ON:-windows linux-aarch64}" | sed s/linux-x
     *) usual="tests/engine tests/inference tests/test_published_values.py" ;;
   esac
   # shellcheck disable=SC2086
-  step "${TESTS:-$usual} on $target" \
-    $python "$target" -m pytest --quiet -rsfE -p no:cacheprovider ${TESTS:-$usual} "$@" || true
+  step "${TESTS:-$usual} on $target" run_tests "$target" ${TESTS:-$usual} "$@" || true
 done
 
 printf '\n%b' "$summary"
