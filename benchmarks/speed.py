@@ -80,4 +80,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # On Windows, a pipe cannot otherwise take η.
     sys.exit(main())

@@ -18,6 +18,6 @@ def test_the_quick_simulations_print_their_tables():
     names = ["forms", "pairs", "coverage", "marker", "wilms", "sampling", "several", "imputation"]
     names += ["parent_edges"]
     command = [sys.executable, "-m", "benchmarks.simulations", "--replicates", "2", *names]
-    studies = subprocess.check_output(command, cwd=ROOT, text=True).split("## ")[1:]
+    studies = subprocess.check_output(command, cwd=ROOT, encoding="utf-8").split("## ")[1:]
     assert [study.partition(":")[0] for study in studies] == names
     assert all("|---|" in study for study in studies)

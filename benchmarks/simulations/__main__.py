@@ -1,6 +1,7 @@
 """Run simulation studies, and print their tables in Markdown."""
 
 import argparse
+import sys
 import warnings
 
 from threadpoolctl import threadpool_limits
@@ -76,4 +77,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # On Windows, a pipe cannot otherwise take η.
     main()

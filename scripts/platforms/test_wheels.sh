@@ -1,6 +1,6 @@
 #!/bin/sh
-# Build and test the wheels of the targets in ON. Arguments go to pytest.
-# TESTS names the tests to run in place of each target's usual ones.
+# Build and test the wheels of the targets in ON. Under wine and qemu, arguments go to pytest,
+# and TESTS names the tests to run in place of the usual ones.
 set -eu
 cd "$(dirname "$0")/../.."
 python=scripts/platforms/python.sh
@@ -43,13 +43,19 @@ for target in linux-x86_64 $(echo "${ON:-windows linux-aarch64}" | sed s/linux-x
   step "the wheel for $target" scripts/platforms/build_wheel.sh "$target" || continue
   step "the README's example on $target" run_readme "$target" || true
   case $target in
-    linux-x86_64) usual="tests/core/test_instruction_sets.py tests/core/test_threads.py" ;;
-    windows) usual=tests ;;
+    # `make test` runs the rest here.
+    linux-x86_64) tests="tests/core/test_instruction_sets.py tests/core/test_threads.py" ;;
+    windows) tests=${TESTS:-tests} ;;
     # qemu is some 35 times slower, so it gets the tests that press the core's arithmetic.
-    *) usual="tests/engine tests/inference tests/test_published_values.py" ;;
+    *) tests=${TESTS:-tests/engine tests/inference tests/test_published_values.py} ;;
   esac
+  # A filter such as -k may leave none of the few tests on x86-64, so those get no arguments.
   # shellcheck disable=SC2086
-  step "${TESTS:-$usual} on $target" run_tests "$target" ${TESTS:-$usual} "$@" || true
+  if [ "$target" = linux-x86_64 ]; then
+    step "the tests on $target" run_tests "$target" $tests
+  else
+    step "the tests on $target" run_tests "$target" $tests "$@"
+  fi || true
 done
 
 printf '\n%b' "$summary"
