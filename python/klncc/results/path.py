@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from klncc._borrowing.way import ADAPTIVE, Setting
+from klncc._data.column import Floats
 from klncc._fitting.plan import Plan
 from klncc._solver.problem import Solution
 from klncc._storage import stored
@@ -70,19 +71,22 @@ class Path(Reported, Generic[Result]):
         return pd.DataFrame(
             {
                 **settings_table(self._context.plan, self._settings),
-                "nonzero": np.array([np.count_nonzero(abs(s.coef[:shown]) > 0) for s in solutions]),
+                "nonzero": (abs(self._values(shown)) > 0).sum(axis=1),
                 "loglik": np.array([self._context.plan.loglik(s) for s in solutions]),
                 "kkt": np.array([s.kkt for s in solutions]),
                 "converged": np.array([s.converged for s in solutions]),
-            }
+            },
+            copy=False,
         )
 
     @property
     def coef(self) -> pd.DataFrame:
         """The coefficients, with the rows of `grid`."""
         labels = self._context.plan.labels()
-        values = np.array([s.coef[: len(labels)] for s in self._solutions])
-        return pd.DataFrame(values.reshape(len(self), len(labels)), columns=labels, copy=False)
+        return pd.DataFrame(self._values(len(labels)), columns=labels, copy=False)
+
+    def _values(self, width: int) -> Floats:
+        return np.array([s.coef[:width] for s in self._solutions]).reshape(len(self), width)
 
     def summary(self) -> Summary:
         """Up to 20 evenly spaced rows of `grid`.
