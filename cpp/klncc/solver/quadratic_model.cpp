@@ -30,7 +30,8 @@ struct SparseCosts {
   SparseCosts(const WorkingSet& set, const SmoothPart& smooth) {
     const double size = length(set.coefficients()), rows = kPassCycles * smooth.rows();
     const double entries = kNonZeroCycles * smooth.entries(set.coefficients());
-    sweep = entries + rows, gram_sweep = size * size;
+    // A sweep takes the rows to double precision and back, as well as through the curvature.
+    sweep = entries + 2 * rows, gram_sweep = size * size;
     building = size / kLanes * (entries / 2 + rows), factoring = size * size * size / kFactorSpeed;
   }
 };

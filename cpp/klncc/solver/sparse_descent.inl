@@ -135,12 +135,16 @@ template <int W>
 int descend(const WeightedColumns& columns, const Curvature& curvature, double weight,
             const Indices& members, const Subproblem& subproblem, Lanes& x, Runtime& runtime) {
   Sweeps<W> sweeps(columns, members, subproblem, runtime);
-  const Lane goal = sweeps.sweep() * min(subproblem.reduction, kLeastReduction);
+  Lane last = sweeps.sweep();
+  const Lane goal = last * min(subproblem.reduction, kLeastReduction);
   LaneMask open = subproblem.lanes & exceeding(goal, 0.0);
   int count = 1;
   for (; count < SparseDescent::kMostSweeps && open.any(); ++count) {
     sweeps.restart_rows(curvature, weight, runtime);
-    open &= exceeding(sweeps.sweep(), goal);
+    // A move measures the residual before its sweep, which has since fallen as much again.
+    const Lane move = sweeps.sweep();
+    open &= exceeding(move * min(move / max(last, kLeastDivisor), 1.0), goal);
+    last = move;
     runtime.poll();
   }
   sweeps.write(subproblem.theta, x);
