@@ -79,3 +79,18 @@ def test_sparse_columns_that_add_up_to_a_constant_are_aliased(rows, matched):
     with pytest.warns(klncc.DataWarning, match="x99"):
         fit = model(X, *outcome).fit()
     close(fit.coef, np.r_[model(X[:, :99], *outcome).fit().coef, np.nan], 1e-7)
+
+
+@pytest.mark.parametrize("matched", [False, True])
+def test_a_year_and_its_square_in_a_sparse_matrix_are_not_aliased(matched):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2015, 2021, 2000)
+    # The last two are full in some matched sets and not in others.
+    others = (rng.random((2000, 2)) < 0.8) * rng.uniform([1, -3], [1, -1], (2000, 2))
+    X, shifted = np.c_[year, year**2, others], np.c_[year - 2018, (year - 2018) ** 2, others]
+    outcome = (CASE, SETS) if matched else (rng.exponential(size=2000), CASE)
+    model = klncc.ConditionalLogit if matched else klncc.CoxModel
+    fit, expected = model(csr_array(X), *outcome).fit(), model(shifted, *outcome).fit()
+    close(fit.coef[1:], expected.coef[1:].to_numpy(), 1e-7)
+    close(fit.loglik, expected.loglik, 1e-7)
+    close(fit.predict(), X @ fit.coef.to_numpy(), 1e-7)

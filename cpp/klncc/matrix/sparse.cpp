@@ -1,4 +1,4 @@
-// Compressed columns. Nothing is centred, so zeros stay zeros.
+// Compressed columns. Zeros stay zeros, so a column is centred only in groups where it has none.
 
 #include <numeric>
 #include <stdexcept>
@@ -103,8 +103,10 @@ class SparseMatrix : public Matrix {
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     for (Index j = 0; j < input.columns; ++j) {
       sort_by_row(j, runtime);
+      const double as_given = variance(non_zeros(j), weights, total);
+      subtract_anchors(j, order, group);
       summaries_[j] = summarise(non_zeros(j), order, group);
-      summaries_[j].variance = variance(non_zeros(j), weights, total);
+      summaries_[j].variance = as_given;
       if (j % 64 == 0) runtime.poll();
     }
   }
@@ -126,6 +128,9 @@ class SparseMatrix : public Matrix {
     std::fill_n(out, rows_, 0.0);
     const NonZeros x = non_zeros(column);
     for (Index k = 0; k < x.count; ++k) out[x.row[k]] = x.value[k];
+    for (Index a = first_anchor_[column]; a < first_anchor_[column + 1]; ++a) {
+      for (Index i = anchors_[a].begin; i < anchors_[a].end; ++i) out[i] += anchors_[a].value;
+    }
   }
   const std::vector<ColumnSummary>& summaries() const override { return summaries_; }
 
@@ -136,6 +141,32 @@ class SparseMatrix : public Matrix {
   }
 
  private:
+  // What was taken from a column in the rows of one group.
+  struct Anchor {
+    std::uint32_t begin, end;
+    double value;
+  };
+
+  // A calendar year would lose most of its digits in the products. So where a group's values are
+  // all within a factor of two of its first, that is subtracted, which is exact.
+  void subtract_anchors(Index column, const RowOrder& order,
+                        const std::vector<std::uint32_t>& group) {
+    const NonZeros x = non_zeros(column);
+    double* value = value_.data() + start_[column];
+    for (Index k = 0; k < x.count; ++k) {
+      const std::uint32_t begin = x.row[k], end = order.group_start[group[begin] + 1];
+      const Index next = k + (end - begin);
+      if (begin != order.group_start[group[begin]] || next > x.count || x.row[next - 1] != end - 1)
+        continue;
+      const double anchor = value[k];
+      const auto near = [&](double other) { return other / anchor > 0.5 && other / anchor < 2; };
+      if (!std::all_of(value + k, value + next, near)) continue;
+      for (Index e = k; e < next; ++e) value[e] -= anchor;
+      anchors_.push_back({begin, end, anchor});
+    }
+    first_anchor_.push_back(length(anchors_));
+  }
+
   // A radix sort, a byte at a time.
   void sort_by_row(Index column, Runtime& runtime) {
     const Index count = start_[column + 1] - start_[column];
@@ -186,6 +217,8 @@ class SparseMatrix : public Matrix {
   Indices start_;
   Buffer<std::uint32_t> row_;
   Buffer<double> value_;
+  std::vector<Anchor> anchors_;
+  Indices first_anchor_{0};  // by column, and one more
   std::vector<ColumnSummary> summaries_;
 };
 
@@ -208,8 +241,8 @@ class SinglePrecisionSparse : public Matrix {
   Buffer<float> value_;
 };
 
-// Nothing is centred, so a float serves only columns whose values are not far above their
-// differences within groups, and are well inside its range.
+// A float serves only columns whose stored values are not far above their differences within
+// groups, and are well inside its range.
 std::unique_ptr<Matrix> SparseMatrix::approximation() const {
   const bool serves = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
     const double largest = column.largest_value;
