@@ -3,6 +3,7 @@
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
@@ -12,6 +13,7 @@ import klncc
 from klncc import _core
 from klncc._inference.profile import profile_limits
 from klncc._solver.problem import Block, Problem
+from tests.reference import Data
 from tests.studies import DESIGNS, close, model_of, simulate
 
 DROP = chi2.ppf(0.95, 1) / 2
@@ -169,3 +171,23 @@ def test_the_penalised_likelihood_is_flat_at_the_estimate(design, columns):
         for beta in (coef + step, coef - step)
     )
     assert abs(ahead - behind) < 1e-8
+
+
+def test_a_maximum_near_zero_is_found_though_the_fit_starts_at_the_ordinary_estimate():
+    X = pd.DataFrame(
+        {
+            "a": [-1.45, -1.35, -1.2, -0.84, 0.49, 0.98, -1.73, -2.0, 0.53, -0.48],
+            "b": [0.02, -0.99, -0.34, -0.98, -0.35, 0.29, -0.91, -0.4, -0.19, 2.09],
+            "c": [-1.51, -30, -2.19, -1.72, -0.72, 1.07, 1.49, 0.43, 0.75, -0.58],
+            "d": [0, 0, 0, 0, 1.0, 0, 0, 0, 0, 1],
+        }
+    )
+    time = np.array([6, 8, 7, 5, 4, 1, 10, 9, 2, 3])
+    data = Data(X, 1 - np.isin(time, [2, 9]), time=time, ties="efron")
+
+    def loss(beta):
+        return -data.loglik(beta) - np.linalg.slogdet(data.information(beta))[1] / 2
+
+    starts = np.random.default_rng(0).normal(0, 0.5, (8, 4)) * [1, 1, 0.1, 1]
+    lowest = min(minimize(loss, start).fun for start in starts)
+    assert loss(model_of(data).fit(firth=True).coef.to_numpy()) <= lowest + 1e-8

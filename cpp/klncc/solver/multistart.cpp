@@ -4,8 +4,8 @@
 //
 // 1. Descend from the caller's start, or from zero, where every row holds information.
 // 2. Find the rays at that optimum. If there are none, it is the answer.
-// 3. If a row is an outlier, descend from both zero and the ordinary estimate, which the penalty
-//    has not held back.
+// 3. Descend from zero too. If a row is an outlier, also descend from the ordinary estimate, which
+//    the penalty has not held back.
 // 4. Scan each ray both ways, and descend from every dip. Also descend from the furthest plausible
 //    point, unless the objective rose as a parabola would: a curved valley shows no dip on a line.
 // 5. Go back to 2 with each new optimum that is nearly as low as the lowest.
@@ -102,10 +102,8 @@ class Multistart {
     const std::vector<Ray> rays =
         find_rays(convex_problem_.blocks[0].study, linear_predictor(coef), columns_, runtime_);
     if (rays.empty()) return;
-    if (rays[0].outlier && !std::exchange(tried_ordinary_, true)) {
-      if (!tried_zero_) descend_from({});
-      descend_from_ordinary(coef);
-    }
+    if (!tried_zero_) descend_from({});
+    if (rays[0].outlier && !std::exchange(tried_ordinary_, true)) descend_from_ordinary(coef);
     for (const Ray& ray : rays) {
       for (int sign : {-1, 1}) {
         for (double move : scan(coef, value, ray, sign)) descend_from(along(coef, ray, move));
