@@ -57,3 +57,18 @@ def test_a_useless_marker_does_not_stand_in_for_a_sources_penalised_columns(fact
     assert path[0].coef["known"] > 0.3
     for fit in (path[0], path[1]):
         np.testing.assert_allclose(fit.coef, target.fit(lam=fit.lam, **options).coef, atol=1e-5)
+
+
+def test_an_automatic_path_ends_just_short_of_having_no_optimum():
+    study = klncc.datasets.simulate_matched(60, controls=2, columns=140, effects=10, seed=1)
+    model = klncc.ConditionalLogit(study.X, study.case, study.sets)
+    lender = klncc.External(pd.Series(study.coef[:70]).add_prefix("x"), absent="adjust")
+    path = model.fit_path(external=lender, eta=16, lam="auto")
+    lam = path.grid["lam"].to_numpy()
+    every = lam[0] * (lam[1] / lam[0]) ** np.arange(100)
+    with pytest.warns(klncc.ConvergenceWarning):
+        whole = model.fit_path(external=lender, eta=16, lam=every)
+    assert "no finite optimum" in whole.stopped
+    assert "saturated" in path.stopped
+    assert 0 <= whole.grid["converged"].sum() - len(path) <= 2
+    assert np.abs(whole.coef.iloc[: len(path) - 5] - path.coef.iloc[:-5]).max(axis=None) < 1e-3

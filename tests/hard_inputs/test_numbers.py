@@ -243,3 +243,23 @@ def test_wrong_lengths():
         klncc.ConditionalLogit(B[["x"]], B["case"], [1, 1])
     with pytest.raises(klncc.DataError, match="time"):
         klncc.CoxModel(B[["x"]], [1, 2], B["case"])
+
+
+@pytest.mark.parametrize("design", ["cohort", "efron", "breslow", "sets-efron"])
+def test_the_size_of_the_weights_does_not_end_a_path(design):
+    data = simulate(design)
+    weights = np.ones(len(data.event)) if data.weights is None else data.weights
+    paths = [model_of(data, weights=weights * k).fit_path(lam="auto") for k in (1, 1e-4, 1e4)]
+    assert [len(path) for path in paths] == [100] * 3
+    close(paths[1].coef, paths[0].coef, 1e-5)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize("weight", [1e-3, 1, 50])
+def test_a_cohorts_path_ends_at_a_hundredth_of_its_deviance(weight, ties):
+    time = np.repeat(np.arange(1, 4), 5)
+    X = pd.DataFrame({"x": 1.0 * (time == 1), "y": 1.0 * (time == 2)})
+    data = Data(X, np.ones(15, int), time=time, weights=np.full(15, weight), ties=ties)
+    path, perfect = model_of(data).fit_path(lam="auto"), data.loglik(np.array([80.0, 40.0]))
+    left = (perfect - path.grid["loglik"].to_numpy()) / (perfect - data.loglik(np.zeros(2)))
+    assert left[-1] < 0.01 <= left[-2]

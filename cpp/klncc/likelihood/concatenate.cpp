@@ -79,6 +79,12 @@ class JoinedLikelihood : public Likelihood {
     return std::accumulate(losses.begin(), losses.end(), Lane());
   }
 
+  double saturated_loss() const override {
+    double sum = 0;
+    for (const auto& part : parts_) sum += part ? part->saturated_loss() : 0;
+    return sum;
+  }
+
   Evaluator on_rows(RowValues present) const override {
     std::vector<Evaluator> parts;
     for (Index k = 0; k < length(parts_); ++k) {

@@ -185,6 +185,24 @@ Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
   return loss;
 }
 
+// Each risk set's total is then the weight of its own events, which all have one risk.
+double CoxLikelihood::saturated_loss() const {
+  double sum = 0;
+  auto tie = timeline_.ties.begin();
+  for (Index s = 0; s < length(strata_.weight); ++s) {
+    const double per_weight = 1 / strata_.weight[s];
+    for (Index k = timeline_.first_node[s]; k < timeline_.first_node[s + 1]; ++k) {
+      const double events = timeline_.events[k];
+      if (events > 0 && events * per_weight != 1) sum += events * std::log(events * per_weight);
+    }
+    for (; tie != timeline_.ties.end() && tie->node < timeline_.first_node[s + 1]; ++tie) {
+      for (Index left = tie->count; left > 0; --left)
+        sum += tie->weight * std::log(left * tie->weight * per_weight);
+    }
+  }
+  return sum;
+}
+
 Evaluator CoxLikelihood::on_rows(RowValues present) const {
   return [some = CoxOnRows(*this, present)](RowValues lp, Runtime& runtime) {
     return some.evaluate(lp, runtime);

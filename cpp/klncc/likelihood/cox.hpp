@@ -49,6 +49,7 @@ class CoxLikelihood : public Likelihood {
   explicit CoxLikelihood(Strata strata);
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override;
+  double saturated_loss() const override;
   Evaluator on_rows(RowValues present) const override;
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override;
   std::unique_ptr<Curvature> reweighted_curvature(const double* lp, const Doubles& events) const;

@@ -80,6 +80,9 @@ class Likelihood {
 
   virtual std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const = 0;
 
+  // −ℓ of a perfect fit, from which a deviance is measured.
+  virtual double saturated_loss() const { return 0; }
+
   // evaluate() for 16 lanes that each have only some of the rows: those where `present` is 1, and
   // not 0. The result refers to the likelihood and to `present`.
   virtual Evaluator on_rows(RowValues /*present*/) const {

@@ -23,6 +23,8 @@ class WithLinearTerm : public Likelihood {
     });
   }
 
+  double saturated_loss() const override { return plain_->saturated_loss(); }
+
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override {
     return plain_->curvature(lp, runtime);
   }

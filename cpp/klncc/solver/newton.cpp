@@ -36,6 +36,7 @@ constexpr double kSubproblemTarget = 0.1;
 
 // Fast iterations allowed, beyond the cost of a Hessian. A working set takes a while to settle.
 constexpr int kMostFastUnpenalised = 15, kMostFastPenalised = 60, kMostFastPatient = 300;
+constexpr double kLagging = 0.1;       // of the worst lane's residual
 constexpr int kMostSafeguarded = 150;  // for one lane
 constexpr int kCertifyEvery = 4;       // safeguarded iterations, so that a stalled lane can close
 constexpr double kSafeguardedReduction = 1e-3;  // of a subproblem's residual
@@ -241,6 +242,11 @@ class Newton {
   }
 
   void close_hopeless_lanes() {
+    for (int lane = 0; lane < batch_.count; ++lane) {
+      if (!open_[lane] || !(state_.current.value[lane] < batch_.least_value)) continue;
+      give_up_after(lane - 1);
+      solutions_[lane].saturated = true;
+    }
     const bool suspect = looks_unbounded() && schedule_.iteration() >= kLeastBeforeLookingOut;
     const LaneMask endless = suspect ? unbounded_further_on(state_, batch_) : LaneMask();
     for (int lane = 0; lane < batch_.count; ++lane) {
@@ -284,7 +290,7 @@ class Newton {
     safeguarded_ = safeguarded_ || schedule_.iteration() > most_fast + cost;
     if (!safeguarded_) {
       if (!schedule_.hessian_due(cost, progress(), open_.count() == 1)) return;
-      state_.refresh(state_.current, middle_open());
+      state_.refresh(state_.current, middle_lagging());
       // A lane's own Hessian is better than what its last steps tell.
       if (open_.count() == 1) subspace_.forget();
       return;
@@ -302,9 +308,12 @@ class Newton {
     }
   }
 
-  int middle_open() const {
-    int lane = first_open();
-    for (std::size_t passed = 0; passed < open_.count() / 2;) passed += open_[++lane];
+  // Of the open lanes that are furthest from done, since the others need no better Hessian.
+  int middle_lagging() const {
+    const Lane excess = residual_ / batch_.target;
+    const LaneMask lagging = open_ & ~exceeding(kLagging * worst(batch_.target), excess);
+    int lane = __builtin_ctzll(lagging.to_ullong());
+    for (std::size_t passed = 0; passed < lagging.count() / 2;) passed += lagging[++lane];
     return lane;
   }
 

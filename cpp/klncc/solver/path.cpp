@@ -1,5 +1,7 @@
 #include "klncc/solver/path.hpp"
 
+#include <optional>
+
 #include "klncc/solver/line_search.hpp"
 #include "klncc/solver/newton.hpp"
 #include "klncc/solver/predictor.hpp"
@@ -18,7 +20,7 @@ constexpr double kShareOfPenalty = 1e-2, kTightestForPenalty = 1e-9;
 constexpr double kAttainable = 2e-15;          // of the gradient's scale: ten roundings
 constexpr double kSteppingStoneTarget = 0.05;  // of its lasso strength: enough to find its columns
 constexpr double kGuessReduction = 0.1;        // a guessed gradient repays no more accuracy
-constexpr double kSaturatedLoss = 0.01;        // of the loss at zero
+constexpr double kSaturatedDeviance = 0.01;    // of the deviance at zero
 
 // The Hessian changes faster towards weaker penalties, so it is taken just past a batch's middle.
 int hessian_lane(const Batch& batch) { return batch.count * 3 / 5; }
@@ -67,11 +69,14 @@ class PathSolver {
   PathResult follow(const std::vector<Point>& points, const PathOptions& options, double* coef) {
     const double tolerance = std::max(
         options.tolerance * (points.size() == 1 ? kLoneFitTightening : 1), kTightestTolerance);
+    if (options.stop_at_saturation) saturated_loss_ = smooth_.saturated_loss();
     PathResult result;
     for (const Stops& batch : make_batches(points, origin_.lasso, problem_, smooth_)) {
       auto solutions = advance(batch, tolerance);
       for (int lane = 0; lane < length(batch); ++lane) {
         if (batch[lane].stepping_stone) continue;
+        result.stopped = solutions[lane].saturated;
+        if (result.stopped) return result;
         write(lane, coef + length(result.solutions) * problem_.size());
         Solution& solution = result.solutions.emplace_back(std::move(solutions[lane]));
         // The aim may have been tighter than what was asked for, or than Firth's gradient allows.
@@ -147,7 +152,11 @@ class PathSolver {
 
   std::array<Solution, kLanes> advance(const Stops& stops, double tolerance) {
     set_linear_weights(stops);
-    const Batch batch = batch_for(stops, tolerance);
+    Batch batch = batch_for(stops, tolerance);
+    // No response that could be observed lets the smooth part beat a perfect fit. A linear term
+    // can, and soon after that there is no optimum, which takes far longer to prove than any fit.
+    if (saturated_loss_ && may_be_unbounded(batch, smooth_) && !stops.back().stepping_stone)
+      batch.least_value = *saturated_loss_;
     predictor_.predict(stops, smooth_, state_.current, state_.trial);
     if (!batch.unpenalised) {
       state_.set.prune(state_.trial, batch.strength, batch.lanes(), 1.0);
@@ -183,7 +192,8 @@ class PathSolver {
   }
 
   bool should_stop(const PathOptions& options, int lane) const {
-    if (options.stop_at_saturation && state_.current.loss[lane] < kSaturatedLoss * null_loss_)
+    if (saturated_loss_ && state_.current.loss[lane] - *saturated_loss_ <
+                               kSaturatedDeviance * (null_loss_ - *saturated_loss_))
       return true;
     const auto active = [&](Index g) {
       return state_.penalty.lasso_weight[g] > 0 &&
@@ -207,6 +217,7 @@ class PathSolver {
   Predictor predictor_;
   Point origin_;  // where the path begins
   double null_loss_ = 0;
+  std::optional<double> saturated_loss_;  // if the path should stop near it
   Solution null_fit_;
   Indices aliased_;
 };

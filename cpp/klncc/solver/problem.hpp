@@ -43,6 +43,7 @@ struct Solution {
   double kkt = 0;
   double target_loss = 0;  // −ℓ of the first block
   Indices diverging;       // under separation, the coefficients that run to infinity
+  bool saturated = false;  // then it was given up, and is no part of the path
 };
 
 }  // namespace klncc

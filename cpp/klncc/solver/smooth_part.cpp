@@ -206,6 +206,13 @@ void SmoothPart::hessian_times(const BlockCurvatures& curvatures,
   }
 }
 
+double SmoothPart::saturated_loss() const {
+  double total = 0;
+  for (const Block& block : problem_.blocks)
+    total += block.weight * block.study.likelihood().saturated_loss();
+  return total;
+}
+
 double SmoothPart::entries(const Indices& coefficients) const {
   double total = 0;
   for (Index j : coefficients) total += entries_[j];

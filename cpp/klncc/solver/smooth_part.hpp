@@ -76,6 +76,7 @@ class SmoothPart {
   double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }
   double weighted_events() const { return weighted_events_; }  // the scale of changes in the value
+  double saturated_loss() const;
   double magnitude() const { return weighted_events_ + std::abs(origin_loss_); }
   // The order of magnitude of H's diagonal.
   double typical_curvature(Index j) const { return typical_curvature_[j]; }

@@ -13,6 +13,8 @@ struct Batch {
   Lane target;  // the residual to reach
   // Fit the working set as it stands, with no penalty, to full accuracy.
   bool unpenalised = false;
+  // The path ends before the first lane whose smooth part falls below this.
+  double least_value = -std::numeric_limits<double>::infinity();
 
   LaneMask lanes() const { return (1u << count) - 1; }
 };
