@@ -78,6 +78,32 @@ class SparseSelection : public Columns {
   double entries_ = 0;
 };
 
+// Finds the groups in which a column has no zero.
+class Groups {
+ public:
+  explicit Groups(const RowOrder& order) : size_(order.rows()), smallest_(order.rows()) {
+    for (Index g = 0; g < order.groups(); ++g) {
+      const Index size = order.group_start[g + 1] - order.group_start[g];
+      size_[order.group_start[g]] = size, smallest_ = std::min(smallest_, size);
+    }
+  }
+
+  // The size of the group that the entries from the k-th on fill, or 0 if they fill none.
+  Index filled_from(NonZeros x, Index k) const {
+    const auto adjacent = [&](Index count) {
+      return k + count <= x.count && x.row[k + count - 1] == x.row[k] + count - 1;
+    };
+    // Most entries fail the first test, which reads nothing at random.
+    if (!adjacent(smallest_)) return 0;
+    const Index size = size_[x.row[k]];
+    return size > 0 && adjacent(size) ? size : 0;
+  }
+
+ private:
+  std::vector<std::uint32_t> size_;  // by row: of the group that starts there, or 0
+  Index smallest_;
+};
+
 class SparseMatrix : public Matrix {
  public:
   SparseMatrix(const SparseInput& input, const RowOrder& order, const Doubles& weights,
@@ -89,13 +115,9 @@ class SparseMatrix : public Matrix {
         summaries_(input.columns) {
     if (rows_ > std::numeric_limits<std::uint32_t>::max())
       throw std::length_error("A sparse matrix can have at most 4,294,967,295 rows.");
-    std::vector<std::uint32_t> position(rows_), group(rows_);
-    for (Index g = 0; g < order.groups(); ++g) {
-      for (Index i = order.group_start[g]; i < order.group_start[g + 1]; ++i) {
-        position[order.source[i]] = i;
-        group[i] = g;
-      }
-    }
+    std::vector<std::uint32_t> position(rows_);
+    for (Index i = 0; i < rows_; ++i) position[order.source[i]] = i;
+    const Groups groups(order);
     std::fill_n(row_.data() + start_.back(), kAhead + 1, 0);
     for (Index k = 0; k < start_.back(); ++k) row_.data()[k] = position[input.row[k]];
     std::copy_n(input.value, start_.back(), value_.data());
@@ -104,8 +126,8 @@ class SparseMatrix : public Matrix {
     for (Index j = 0; j < input.columns; ++j) {
       sort_by_row(j, runtime);
       const double as_given = variance(non_zeros(j), weights, total);
-      subtract_anchors(j, order, group);
-      summaries_[j] = summarise(non_zeros(j), order, group);
+      subtract_anchors(j, groups);
+      summaries_[j] = summarise(non_zeros(j), groups);
       summaries_[j].variance = as_given;
       if (j % 64 == 0) runtime.poll();
     }
@@ -149,20 +171,17 @@ class SparseMatrix : public Matrix {
 
   // A calendar year would lose most of its digits in the products. So where a group's values are
   // all within a factor of two of its first, that is subtracted, which is exact.
-  void subtract_anchors(Index column, const RowOrder& order,
-                        const std::vector<std::uint32_t>& group) {
+  void subtract_anchors(Index column, const Groups& groups) {
     const NonZeros x = non_zeros(column);
     double* value = value_.data() + start_[column];
     for (Index k = 0; k < x.count; ++k) {
-      const std::uint32_t begin = x.row[k], end = order.group_start[group[begin] + 1];
-      const Index next = k + (end - begin);
-      if (begin != order.group_start[group[begin]] || next > x.count || x.row[next - 1] != end - 1)
-        continue;
+      const Index next = k + groups.filled_from(x, k);
+      if (next == k) continue;
       const double anchor = value[k];
       const auto near = [&](double other) { return other / anchor > 0.5 && other / anchor < 2; };
       if (!std::all_of(value + k, value + next, near)) continue;
       for (Index e = k; e < next; ++e) value[e] -= anchor;
-      anchors_.push_back({begin, end, anchor});
+      anchors_.push_back({x.row[k], x.row[next - 1] + 1, anchor});
     }
     first_anchor_.push_back(length(anchors_));
   }
@@ -187,15 +206,13 @@ class SparseMatrix : public Matrix {
     }
   }
 
-  static ColumnSummary summarise(NonZeros x, const RowOrder& order,
-                                 const std::vector<std::uint32_t>& group) {
+  static ColumnSummary summarise(NonZeros x, const Groups& groups) {
     ColumnSummary summary;
     summary.entries = x.count;
-    for (Index k = 0, next; k < x.count; k = next) {
-      const Index g = group[x.row[k]], end = order.group_start[g + 1];
-      for (next = k + 1; next < x.count && x.row[next] < end;) ++next;
-      const double anchor = next - k < end - order.group_start[g] ? 0 : x.value[k];
-      for (; k < next; ++k) {
+    for (Index k = 0; k < x.count;) {
+      const Index filled = groups.filled_from(x, k);
+      const double anchor = filled > 0 ? x.value[k] : 0;
+      for (const Index next = k + std::max<Index>(filled, 1); k < next; ++k) {
         summary.largest_value = std::max(summary.largest_value, std::abs(x.value[k] - anchor));
         summary.squares += x.value[k] * x.value[k];
       }
