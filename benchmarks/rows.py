@@ -46,8 +46,8 @@ def scan(title: str, workload: Workload, missing: float, target: float | None) -
     return Race(f"scan of 2,000 markers, {title}", job, ("coxph.fit loop",), target)
 
 
-def score_scan(title: str, form: str) -> Ratio:
-    jobs = Job(f"score_{form}", MANY_MARKERS), Job(f"read_{form}", MANY_MARKERS)
+def score_scan(title: str, form: str, workload: Workload = MANY_MARKERS) -> Ratio:
+    jobs = Job(f"score_{form}", workload), Job(f"read_{form}", workload)
     return Ratio(f"score tests of 20,000 markers over summing them: {title}", jobs, 3)
 
 
@@ -157,6 +157,8 @@ SCANS = {
     "scan-score-bytes": score_scan("int8", "bytes"),
     "scan-score-columns": score_scan("float64, stored by marker", "columns"),
     "scan-score-rows": score_scan("float64, stored by row", "rows"),
+    "scan-score-cox": score_scan("the same, in a cohort", "rows",
+                                 with_markers(cohort(900, 6), 20_000)),
 }
 # fmt: on
 TABLES: dict[str, dict[str, Race | Ratio | Budget | Memory]] = {

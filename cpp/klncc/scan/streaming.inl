@@ -24,21 +24,20 @@ KLNCC_INLINE void add_run(const RunningTerm* terms, const Index* end, Span run, 
   squares.store(running.squares.value), largest.store(running.largest.value);
 }
 
-KLNCC_INLINE void add_products(const std::vector<Doubles>& vectors, Span run, const double* x,
+// Takes the vectors C at a time, and those that are left in one smaller tile.
+template <int C = kTileColumns<double, kLanes>>
+KLNCC_INLINE void add_products(const Doubles* vectors, Index count, Span run, const double* x,
                                Lane* products) {
-  constexpr int C = kTileColumns<double, kLanes>;
-  for (Index first = 0, count = length(vectors); first < count; first += C) {
+  for (; count >= C; count -= C, vectors += C, products += C) {
     const double* vector[C];
     Row sums[C];
     KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      const Index k = std::min(first + c, count - 1);
-      vector[c] = vectors[k].data() + run.begin, sums[c] = Row::load(products[k].value);
+      vector[c] = vectors[c].data() + run.begin, sums[c] = Row::load(products[c].value);
     }
     dot_tile<C>(vector, x, 0, run.end - run.begin, sums);
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      if (first + c < count) sums[c].store(products[first + c].value);
-    }
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c].store(products[c].value);
   }
+  if constexpr (C > 1) add_products<C - 1>(vectors, count, run, x, products);
 }
 
 // Asks for the panel's part of some rows, a share at a time, in the order in which it lies in
@@ -73,7 +72,7 @@ void stream(const scanning::Streaming& by, const NumberArray& markers, Index col
             scanning::Running* running, Lane* products) {
   constexpr Index kLongest = 8 * scanning::kRun;
   alignas(64) double x[kLongest * kLanes];
-  const Index step = strips == 1 ? kLongest : scanning::kRun;
+  const Index count = length(by.vectors), step = strips == 1 ? kLongest : scanning::kRun;
   const Index* end = &by.order.group_start.back();
   for (Index last = by.order.rows(); last > 0; last -= step) {
     const Span run{std::max<Index>(last - step, 0), last};
@@ -84,7 +83,7 @@ void stream(const scanning::Streaming& by, const NumberArray& markers, Index col
       next.one_share();
       read_strip(markers, by.rows.data(), run, column + s * kLanes, x);
       add_run(by.terms.data(), end, run, x, running[s]);
-      add_products(by.vectors, run, x, products + s * length(by.vectors));
+      add_products(by.vectors.data(), count, run, x, products + s * count);
     }
   }
 }
