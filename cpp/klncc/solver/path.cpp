@@ -72,7 +72,7 @@ class PathSolver {
     if (options.stop_at_saturation) saturated_loss_ = smooth_.saturated_loss();
     PathResult result;
     for (const Stops& batch : make_batches(points, origin_.lasso, problem_, smooth_)) {
-      auto solutions = advance(batch, tolerance);
+      auto solutions = advance(batch, tolerance, /*may_end=*/!result.solutions.empty());
       for (int lane = 0; lane < length(batch); ++lane) {
         if (batch[lane].stepping_stone) continue;
         result.stopped = solutions[lane].saturated;
@@ -150,13 +150,15 @@ class PathSolver {
     return batch;
   }
 
-  std::array<Solution, kLanes> advance(const Stops& stops, double tolerance) {
+  std::array<Solution, kLanes> advance(const Stops& stops, double tolerance, bool may_end = false) {
     set_linear_weights(stops);
     Batch batch = batch_for(stops, tolerance);
     // No response that could be observed lets the smooth part beat a perfect fit. A linear term
     // can, and soon after that there is no optimum, which takes far longer to prove than any fit.
-    if (saturated_loss_ && may_be_unbounded(batch, smooth_) && !stops.back().stepping_stone)
+    if (may_end && saturated_loss_ && may_be_unbounded(batch, smooth_) &&
+        !stops.back().stepping_stone)
       batch.least_value = *saturated_loss_;
+    state_.model.begin_batch(batch.count);
     predictor_.predict(stops, smooth_, state_.current, state_.trial);
     if (!batch.unpenalised) {
       state_.set.prune(state_.trial, batch.strength, batch.lanes(), 1.0);

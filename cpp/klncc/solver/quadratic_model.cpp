@@ -27,11 +27,12 @@ constexpr double kLargestGram = 5000;  // coefficients: 100 MB of floats
 struct SparseCosts {
   double sweep, gram_sweep, building, factoring;
 
-  SparseCosts(const WorkingSet& set, const SmoothPart& smooth) {
+  SparseCosts(const WorkingSet& set, const SmoothPart& smooth, bool one_lane) {
     const double size = length(set.coefficients()), rows = kPassCycles * smooth.rows();
     const double entries = kNonZeroCycles * smooth.entries(set.coefficients());
     // A sweep takes the rows to double precision and back, as well as through the curvature.
-    sweep = entries + 2 * rows, gram_sweep = size * size;
+    sweep = entries + 2 * (one_lane ? kOneLanePassCycles * smooth.rows() : rows),
+    gram_sweep = size * size;
     building = size / kLanes * (entries / 2 + rows), factoring = size * size * size / kFactorSpeed;
   }
 };
@@ -87,13 +88,13 @@ bool QuadraticModel::descends_on_non_zeros(const WorkingSet& set) const {
   if (!sparse_serves_ || precision_ != Precision::kSingle || all_unpenalised(set) ||
       set.groups().size() < set.coefficients().size())
     return false;
-  const SparseCosts costs(set, smooth_);
+  const SparseCosts costs(set, smooth_, one_lane_);
   return costs.sweep < costs.gram_sweep + costs.building / kSweepsPerGram;
 }
 
 // Slow descent gives way to the Gram matrix, unless that and its factor cost more than the sweeps.
 bool QuadraticModel::gram_out_of_reach(const WorkingSet& set) const {
-  const SparseCosts costs(set, smooth_);
+  const SparseCosts costs(set, smooth_, one_lane_);
   return costs.building + costs.factoring > SparseDescent::kMostSweeps * costs.sweep;
 }
 

@@ -12,6 +12,7 @@ class QuadraticModel {
  public:
   explicit QuadraticModel(SmoothPart& smooth);
 
+  void begin_batch(int lanes) { one_lane_ = lanes == 1; }
   bool ready() const { return !curvatures_.empty(); }
   void refresh(const Lanes& theta, const Indices& support, int lane, Precision precision);
   // The cost of refresh(), in evaluations of the gradient.
@@ -50,7 +51,7 @@ class QuadraticModel {
   SmoothPart& smooth_;
   BlockCurvatures curvatures_;
   Precision precision_ = Precision::kSingle;
-  bool ridge_only_ = false;
+  bool one_lane_ = false, ridge_only_ = false;
   int products_per_step_ = 0;  // the most that a subproblem has taken without a Gram matrix
   Stored<float> single_;
   Stored<double> double_;
