@@ -4,10 +4,13 @@ namespace klncc {
 
 Study Study::least_squares(const SparseInput& input, const Doubles& target, Runtime& runtime) {
   Study study;
-  study.order_ = std::make_shared<RowOrder>(RowOrder{all_of(length(target)), {0, length(target)}});
+  // A matrix may centre a column that has no zero, which would change these squares. So R gets a
+  // last row of zeros, with a target of zero.
+  const Index rows = length(target) + 1;
+  study.order_ = std::make_shared<RowOrder>(RowOrder{all_of(rows), {0, rows}});
   study.matrix_ = make_matrix(input, *study.order_, {}, runtime);
   study.likelihood_ = gaussian_likelihood();
-  Doubles offset(target.size());
+  Doubles offset(rows);
   std::transform(target.begin(), target.end(), offset.begin(), std::negate<>());
   study.offset_ = std::make_shared<Doubles>(std::move(offset));
   study.segment_starts_ = {0, study.rows()};
