@@ -8,11 +8,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from distributed import Client, get_task_stream
 from scipy import sparse
 
 import klncc
 from klncc._data import markers as reading
 from klncc._fitting import scan as scanning
+from tests.clusters import local_cluster
 from tests.interrupts import ctrl_c_after
 from tests.studies import close
 
@@ -164,11 +166,7 @@ def test_threads_change_nothing():
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 def test_blocks_run_on_a_dask_cluster(expected):
-    from distributed import Client, LocalCluster, get_task_stream
-
-    cluster = LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
-    )
+    cluster = local_cluster(workers=1, threads=2)
     with cluster, Client(cluster), get_task_stream() as tasks, joblib.parallel_config("dask"):
         assert_same(model_of().scan(FRAME), expected)
     assert tasks.data

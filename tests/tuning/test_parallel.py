@@ -7,12 +7,13 @@ from contextlib import contextmanager
 import joblib
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from threadpoolctl import threadpool_info
 
 import klncc
 from klncc._fitting.parallel import Runner
 from klncc.datasets import simulate_matched
+from tests.clusters import local_cluster
 
 
 def tune(**options):
@@ -45,9 +46,7 @@ def test_the_same_call_runs_on_a_dask_cluster():
     import cloudpickle
 
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    )
+    cluster = local_cluster(workers=2, threads=1)
     with cluster, Client(cluster) as client:
         client.run(count_solves)
         with joblib.parallel_config(backend="dask"):
