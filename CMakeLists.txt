@@ -35,7 +35,7 @@ endif()
 if(KLNCC_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1)
   # ASan alone misses an index that is past a vector's size but within its capacity.
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS KLNCC_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 include_directories(cpp)

@@ -58,6 +58,7 @@ void bind_sampling(py::module_& module);
   }
 KLNCC_CONVERT_SAFELY(bool);
 KLNCC_CONVERT_SAFELY(double);
+KLNCC_CONVERT_SAFELY(std::int32_t);
 KLNCC_CONVERT_SAFELY(std::int64_t);
 KLNCC_CONVERT_SAFELY(std::uint8_t);
 KLNCC_CONVERT_SAFELY(std::uint32_t);

@@ -12,16 +12,6 @@ bool all_finite_from(const Doubles& values, double least) {
                      [&](double x) { return std::isfinite(x) && x >= least; });
 }
 
-std::vector<Doubles> to_rows(const Array<double>& array, Index size) {
-  require(array.ndim() == 2 && array.shape(1) == size,
-          "a two-dimensional array has the wrong width");
-  std::vector<Doubles> rows;
-  for (Index i = 0; i < array.shape(0); ++i) {
-    rows.emplace_back(array.data() + i * size, array.data() + (i + 1) * size);
-  }
-  return rows;
-}
-
 void check_penalty(const Penalty& penalty, Index size) {
   const Indices& start = penalty.group_start;
   require(
@@ -41,15 +31,20 @@ void check_penalty(const Penalty& penalty, Index size) {
 using BlockArguments = std::tuple<const Study&, double, Array<Index>>;
 
 Problem make_problem(const std::vector<BlockArguments>& blocks, const Array<double>& scale,
-                     const Array<double>& linear_terms, const Array<Index>& group_start,
-                     const Array<double>& lasso_weight, const Array<double>& ridge_weight) {
+                     const std::vector<Array<double>>& linear_terms,
+                     const Array<Index>& group_start, const Array<double>& lasso_weight,
+                     const Array<double>& ridge_weight) {
   Problem problem{{},
                   to_vector(scale),
-                  to_rows(linear_terms, scale.size()),
+                  {},
                   {to_vector(group_start), to_vector(lasso_weight), to_vector(ridge_weight)}};
   require(!blocks.empty() && all_finite_from(problem.scale, 1e-300),
           "need a block, and positive scales");
   check_penalty(problem.penalty, problem.size());
+  for (const auto& term : linear_terms) {
+    require(term.size() == problem.size(), "a linear term has the wrong length");
+    problem.linear_terms.push_back(to_vector(term));
+  }
   for (const auto& [study, weight, columns] : blocks) {
     problem.blocks.push_back({study, weight, to_vector(columns)});
     require(columns.size() == problem.size() && all_finite_from({weight}, 0),
@@ -60,9 +55,10 @@ Problem make_problem(const std::vector<BlockArguments>& blocks, const Array<doub
   return problem;
 }
 
-std::vector<Point> to_points(const Problem& problem, const Array<double>& array) {
+std::vector<Point> to_points(const Problem& problem, const std::vector<Doubles>& rows) {
   std::vector<Point> points;
-  for (const Doubles& row : to_rows(array, 2 + length(problem.linear_terms))) {
+  for (const Doubles& row : rows) {
+    require(row.size() == 2 + problem.linear_terms.size(), "a point has the wrong length");
     require(all_finite_from(row, 0), "a point's values must be finite and not negative");
     points.push_back({row[0], row[1], Doubles(row.begin() + 2, row.end())});
     require(points.back().penalised() == points.front().penalised(), "penalise all points or none");
@@ -71,10 +67,10 @@ std::vector<Point> to_points(const Problem& problem, const Array<double>& array)
   return points;
 }
 
-py::tuple solve(const Problem& problem, const Array<double>& point_array, double tolerance,
+py::tuple solve(const Problem& problem, const std::vector<Doubles>& point_rows, double tolerance,
                 bool stop_at_saturation, Index most_active,
                 const std::optional<Array<double>>& start, int threads) {
-  const std::vector<Point> points = to_points(problem, point_array);
+  const std::vector<Point> points = to_points(problem, point_rows);
   const PathOptions options{tolerance, stop_at_saturation, most_active,
                             start ? to_vector(*start) : Doubles()};
   require(tolerance > 0 && (!start || start->size() == problem.size()), "bad tolerance or start");
@@ -86,7 +82,7 @@ py::tuple solve(const Problem& problem, const Array<double>& point_array, double
   py::list solutions;
   for (const Solution& s : result.solutions) {
     solutions.append(py::make_tuple(status_members[static_cast<int>(s.status)], s.kkt,
-                                    -s.target_loss, s.diverging));
+                                    -s.target_loss, py::tuple(py::cast(s.diverging))));
   }
   return py::make_tuple(coef[py::slice(0, length(result.solutions), 1)], solutions, result.stopped);
 }

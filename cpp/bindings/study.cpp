@@ -39,25 +39,28 @@ Study on_rows(const Study& whole, const Array<Index>& rows, const OutcomeArrays&
                      [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
 }
 
-SparseInput sparse_input(const Array<Index>& start, const Array<Index>& row,
+SparseInput sparse_input(const Array<Index>& start, const Array<std::int32_t>& row,
                          const Array<double>& value, Index rows) {
+  require(rows <= INT32_MAX, "A sparse matrix can have at most 2,147,483,647 rows.");
+  const auto outside = std::count_if(row.data(), row.data() + row.size(), [&](std::int32_t i) {
+    return static_cast<std::uint32_t>(i) >= static_cast<std::uint32_t>(rows);
+  });
   require(start.size() >= 1 && start.data()[0] == 0 &&
               std::is_sorted(start.data(), start.data() + start.size()) &&
               start.data()[start.size() - 1] == row.size() && row.size() == value.size() &&
-              std::all_of(row.data(), row.data() + row.size(),
-                          [&](Index i) { return i >= 0 && i < rows; }),
+              outside == 0,
           "not a valid compressed-column matrix");
   return {start.size() - 1, start.data(), row.data(), value.data()};
 }
 
-Study from_sparse(const Array<Index>& start, const Array<Index>& row, const Array<double>& value,
-                  const OutcomeArrays& outcome) {
+Study from_sparse(const Array<Index>& start, const Array<std::int32_t>& row,
+                  const Array<double>& value, const OutcomeArrays& outcome) {
   const SparseInput input = sparse_input(start, row, value, outcome.view().rows);
   return without_gil(1, [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
 }
 
-Study least_squares(const Array<Index>& start, const Array<Index>& row, const Array<double>& value,
-                    const Array<double>& target) {
+Study least_squares(const Array<Index>& start, const Array<std::int32_t>& row,
+                    const Array<double>& value, const Array<double>& target) {
   require(target.size() > 0, "need at least one row");
   const SparseInput input = sparse_input(start, row, value, target.size());
   const Doubles targets = to_vector(target);

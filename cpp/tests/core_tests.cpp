@@ -100,7 +100,8 @@ void four_pairs() {
   const Doubles lp = ordered_linear(study, &beta, runtime);
   expect_near("their information", information(study, lp.data(), {0}, runtime)[0], 0.75);
 
-  const Indices start{0, 4}, rows{0, 2, 4, 7};
+  const Indices start{0, 4};
+  const std::vector<std::int32_t> rows{0, 2, 4, 7};
   const Doubles ones(4, 1);
   expect_near("as a sparse matrix",
               fit(table.study(SparseInput{1, start.data(), rows.data(), ones.data()})), beta);

@@ -78,7 +78,7 @@ class Problem:
         self,
         blocks: Sequence[tuple[Study, float, ArrayLike]],
         scale: ArrayLike,
-        linear_terms: ArrayLike,
+        linear_terms: Sequence[ArrayLike],
         group_start: ArrayLike,
         lasso_weight: ArrayLike,
         ridge_weight: ArrayLike,
@@ -86,14 +86,14 @@ class Problem:
     ) -> None: ...
     def solve(
         self,
-        points: ArrayLike,
+        points: Sequence[Sequence[float]],
         tolerance: float,
         stop_at_saturation: bool,
         most_active: int,
         start: ArrayLike | None,
         threads: int,
         /,
-    ) -> tuple[_Floats, list[tuple[Status, float, float, list[int]]], bool]: ...
+    ) -> tuple[_Floats, list[tuple[Status, float, float, tuple[int, ...]]], bool]: ...
     # Under Firth's penalty, the coefficients and log-likelihood of each lower local maximum.
     def other_optima(self, tolerance: float, threads: int, /) -> list[tuple[_Floats, float]]: ...
     def largest_lasso(self, linear_weights: ArrayLike, threads: int, /) -> float: ...

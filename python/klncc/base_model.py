@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, Generic, Literal, TypeAlias
 
 from klncc._borrowing.way import ADAPTIVE, CovType
-from klncc._core import Status
 from klncc._data import settings
 from klncc._design.design import Criterion
 from klncc._design.study import Observed
@@ -114,12 +113,11 @@ class BaseModel(ABC, Generic[Result]):
         options = Options(external, eta, sources, tau, *penalty, tol, cov_type, firth)
         context, grid = self._prepare(options, single=True)
         (setting,) = expand_grid(context.plan, grid)
-        solutions = solve(context.plan, [setting])
-        (solution,) = solutions.found
-        if solution is None:
-            raise DataError(solutions.stops[0])
-        raise_warnings(context.plan, [solution])
-        return context.result(setting, solution)
+        places, solutions, stops = solve(context.plan, [setting])
+        if not places:
+            raise DataError(stops[0])
+        raise_warnings(context.plan, solutions)
+        return context.result(setting, solutions[0])
 
     def fit_path(
         self,
@@ -171,22 +169,17 @@ class BaseModel(ABC, Generic[Result]):
         options = Options(external, eta, sources, tau, *penalty, tol, cov_type)
         context, grid = self._prepare(options, single=False)
         points = expand_grid(context.plan, grid)
-        solutions = solve(context.plan, points, Limits(saturation=grid.lam is None))
-        found = [
-            (setting, solution)
-            for setting, solution in zip(points, solutions.found, strict=True)
-            if solution is not None and solution.status != Status.NOT_CONVERGED
-        ]
-        stopped = " ".join(list(dict.fromkeys(solutions.stops))[:3]) or None
+        limits = Limits(saturation=grid.lam is None)
+        found, solutions, stops = solve(context.plan, points, limits).finished()
+        stopped = " ".join(list(dict.fromkeys(stops))[:3]) or None
         if not found:
             raise DataError(stopped)
         if stopped and grid.lam is not None:
             warn(
                 f"The path has {len(found)} of {len(points)} points. {stopped}", ConvergenceWarning
             )
-        kept_points, kept_solutions = zip(*found, strict=True)
-        raise_warnings(context.plan, kept_solutions)
-        return Path(stopped, context, kept_points, kept_solutions)
+        raise_warnings(context.plan, solutions)
+        return Path(stopped, context, tuple(points[i] for i in found), solutions)
 
     def fit_cv(
         self,

@@ -94,17 +94,20 @@ auto with_width(int width, Function function) {
 }
 
 // A view of a rows × width array, stored row by row.
-struct RowValues {
-  double* data;
+template <class T>
+struct RowsOf {
+  using Value = T;
+
+  T* data;
   Index rows;
   int width;
   Index first = 0;  // the row of the study at which it begins
 
-  double* operator[](Index row) const { return data + row * width; }
-  RowValues slice(Index row, Index count) const {
-    return {(*this)[row], count, width, first + row};
-  }
-  void clear() const { std::fill_n(data, rows * width, 0.0); }
+  T* operator[](Index row) const { return data + row * width; }
+  RowsOf slice(Index row, Index count) const { return {(*this)[row], count, width, first + row}; }
+  void clear() const { std::fill_n(data, rows * width, T{0}); }
 };
+using RowValues = RowsOf<double>;
+using RowFloats = RowsOf<float>;  // for work that only guides a search
 
 }  // namespace klncc

@@ -6,9 +6,10 @@ namespace klncc {
 namespace {
 
 // The parts that some rows cover.
+template <class T>
 struct Covered {
   const Indices& start;
-  RowValues values;
+  RowsOf<T> values;
   Index first = part_at(values.first), count = part_at(values.first + values.rows) - first;
 
   Index part_at(Index row) const {
@@ -26,6 +27,12 @@ struct Covered {
   }
 };
 
+template <class Parts>
+bool all_take_floats(const Parts& parts) {
+  return std::all_of(parts.begin(), parts.end(),
+                     [](const auto& part) { return !part || part->takes_floats(); });
+}
+
 struct JoinedCurvature : Curvature {
   const Indices& start;
   std::vector<std::unique_ptr<Curvature>> parts;
@@ -33,13 +40,20 @@ struct JoinedCurvature : Curvature {
   explicit JoinedCurvature(const Indices& starts) : start(starts), parts(starts.size() - 1) {}
 
   void apply(RowValues values, Runtime& runtime) const override {
-    Covered{start, values}.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
+    Covered<double>{start, values}.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
       parts[k] ? parts[k]->apply(rows, own) : rows.clear();
     });
   }
 
+  void apply_to_floats(RowFloats values, Runtime& runtime) const override {
+    Covered<float>{start, values}.for_each(runtime, [&](Index k, RowFloats rows, Runtime& own) {
+      parts[k] ? parts[k]->apply_to_floats(rows, own) : rows.clear();
+    });
+  }
+  bool takes_floats() const override { return all_take_floats(parts); }
+
   void differentiate(RowValues values, Runtime& runtime) const override {
-    Covered{start, values}.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
+    Covered<double>{start, values}.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
       parts[k] ? parts[k]->differentiate(rows, own) : rows.clear();
     });
   }
@@ -70,14 +84,12 @@ class JoinedLikelihood : public Likelihood {
   }
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override {
-    const Covered covered{start_, lp};
-    Lanes losses(covered.count);
-    covered.for_each(runtime, [&](Index k, RowValues rows, Runtime& own) {
-      if (!parts_[k]) return rows.clear();
-      losses[k - covered.first] = parts_[k]->evaluate(rows, own);
-    });
-    return std::accumulate(losses.begin(), losses.end(), Lane());
+    return add_up(&Likelihood::evaluate, lp, runtime);
   }
+  Lane evaluate_floats(RowFloats lp, Runtime& runtime) const override {
+    return add_up(&Likelihood::evaluate_floats, lp, runtime);
+  }
+  bool takes_floats() const override { return all_take_floats(parts_); }
 
   double saturated_loss() const override {
     double sum = 0;
@@ -114,6 +126,18 @@ class JoinedLikelihood : public Likelihood {
   }
 
  private:
+  template <class T>
+  Lane add_up(Lane (Likelihood::*method)(RowsOf<T>, Runtime&) const, RowsOf<T> lp,
+              Runtime& runtime) const {
+    const Covered<T> covered{start_, lp};
+    Lanes losses(covered.count);
+    covered.for_each(runtime, [&](Index k, RowsOf<T> rows, Runtime& own) {
+      if (!parts_[k]) return rows.clear();
+      losses[k - covered.first] = (*parts_[k].*method)(rows, own);
+    });
+    return std::accumulate(losses.begin(), losses.end(), Lane());
+  }
+
   Indices start_{0};
   std::vector<std::shared_ptr<const Likelihood>> parts_;
 };

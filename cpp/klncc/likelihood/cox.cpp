@@ -119,9 +119,9 @@ namespace {
 // Third derivatives come from the graph, which takes them about each risk set's own mean.
 class CoxCurvature final : public RunningCurvature {
  public:
-  CoxCurvature(const CoxLikelihood& cox, const Timeline& timeline, Buffer<double> lp,
+  CoxCurvature(const CoxLikelihood& cox, const Timeline& timeline, Buffer<double> lp, double spread,
                Runtime& runtime)
-      : RunningCurvature(timeline, std::move(lp), runtime), cox_(cox) {}
+      : RunningCurvature(timeline, std::move(lp), spread, runtime), cox_(cox) {}
 
   void differentiate(RowValues values, Runtime& runtime) const override {
     std::call_once(shared_out_, [&] {
@@ -153,7 +153,7 @@ const RiskGraph& CoxLikelihood::graph() const {
 
 Lane CoxLikelihood::evaluate(RowValues lp, Runtime& runtime) const {
   return with_width(lp.width, [&](auto width) {
-    const double spread = KLNCC_DISPATCH(shift_strata<width.value>)(strata_.start, lp.data);
+    const double spread = KLNCC_DISPATCH(shift_strata<width.value, double>)(strata_.start, lp.data);
     Lane loss;
     if (spread <= kWidestRunningSpread &&
         evaluate_by_running_sums(timeline_, observed_.data(), lp, loss, runtime))
@@ -165,6 +165,17 @@ Lane CoxLikelihood::evaluate(RowValues lp, Runtime& runtime) const {
         graph(), graph().weights.links.data(), node_events.data(), observed_.data(), lp.data,
         nodes.data());
   });
+}
+
+Lane CoxLikelihood::evaluate_floats(RowFloats lp, Runtime& runtime) const {
+  const double spread = with_width(lp.width, [&](auto width) {
+    return KLNCC_DISPATCH(shift_strata<width.value, float>)(strata_.start, lp.data);
+  });
+  if (!takes_floats() || !(spread <= 2 * kWidestFloatSpread))
+    return Likelihood::evaluate_floats(lp, runtime);
+  Lane loss;
+  evaluate_by_running_sums(timeline_, observed_.data(), lp, loss, runtime);
+  return loss;
 }
 
 Lane CoxLikelihood::evaluate_by_shares(RowValues lp, Runtime& runtime) const {
@@ -212,8 +223,10 @@ Evaluator CoxLikelihood::on_rows(RowValues present) const {
 std::unique_ptr<Curvature> CoxLikelihood::curvature(const double* lp, Runtime& runtime) const {
   Buffer<double> shifted(timeline_.rows());
   std::copy_n(lp, timeline_.rows(), shifted.data());
-  if (KLNCC_DISPATCH(shift_strata<1>)(strata_.start, shifted.data()) <= kWidestRunningSpread) {
-    auto quick = std::make_unique<CoxCurvature>(*this, timeline_, std::move(shifted), runtime);
+  const double spread = KLNCC_DISPATCH(shift_strata<1, double>)(strata_.start, shifted.data());
+  if (spread <= kWidestRunningSpread) {
+    auto quick =
+        std::make_unique<CoxCurvature>(*this, timeline_, std::move(shifted), spread, runtime);
     if (quick->accurate()) return quick;
   }
   return reweighted_curvature(lp, weighted_events());
@@ -277,7 +290,7 @@ Lane CoxOnRows::evaluate(RowValues lp, Runtime& runtime) const {
   const Scratch<double> nodes(runtime, graph_.nodes * kLanes);
   send_away(present_, nullptr, lp.slice(0, graph_.rows()));
   Lane failed;
-  if (KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.strata_.start, lp.data) > kWidestSpread) {
+  if (KLNCC_DISPATCH(shift_strata<kLanes, double>)(cox_.strata_.start, lp.data) > kWidestSpread) {
     for (Index k = 0; k < graph_.rows() * kLanes; ++k) {
       if (lp.data[k] < -kWidestSpread) failed[k % kLanes] = std::nan("");
     }
@@ -299,7 +312,7 @@ void CoxOnRows::schoenfeld_residuals(RowValues lp, RowValues values, Runtime& ru
   };
   std::copy_n(lp.data, count, risk.data);
   send_away(present_, nullptr, risk);
-  KLNCC_DISPATCH(shift_strata<kLanes>)(cox_.strata_.start, risk.data);
+  KLNCC_DISPATCH(shift_strata<kLanes, double>)(cox_.strata_.start, risk.data);
   exponentiate(risk.data, count);
   const Lanes totals = by_node();
   std::transform(risk.data, risk.data + count, values.data, risk.data, std::multiplies<>());

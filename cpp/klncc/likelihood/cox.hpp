@@ -49,6 +49,8 @@ class CoxLikelihood : public Likelihood {
   explicit CoxLikelihood(Strata strata);
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override;
+  Lane evaluate_floats(RowFloats lp, Runtime& runtime) const override;
+  bool takes_floats() const override { return timeline_.suits_floats(); }
   double saturated_loss() const override;
   Evaluator on_rows(RowValues present) const override;
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override;

@@ -77,13 +77,13 @@ struct WhatArrives {
 };
 
 // Makes each stratum's largest lp zero, and returns the widest spread within a stratum.
-template <int W>
-double shift_strata(const Indices& start, double* lp) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+double shift_strata(const Indices& start, T* lp) {
+  using Row = Pack<T, W>;
   Row spread = 0;
   for (Index s = 0; s + 1 < length(start); ++s) {
     const Index begin = start[s], end = start[s + 1];
-    const auto [top, bottom] = Extremes<W>(lp + begin * W, end - begin);
+    const auto [top, bottom] = Extremes<W, T>(lp + begin * W, end - begin);
     for (Index i = begin; i < end; ++i) (Row::load(lp + i * W) - top).store(lp + i * W);
     spread = max(spread, top - bottom);
   }

@@ -5,8 +5,19 @@
 
 #include "klncc/base/lanes.hpp"
 #include "klncc/base/runtime.hpp"
+#include "klncc/simd/elementary.hpp"
 
 namespace klncc {
+
+// Lets `function` change a copy of the rows in double precision, and takes the result back.
+template <class Function>
+void in_double(RowFloats rows, Runtime& runtime, Function function) {
+  const Index count = rows.rows * rows.width;
+  const Scratch<double> wide(runtime, count);
+  convert(rows.data, count, wide.data());
+  function(RowValues{wide.data(), rows.rows, rows.width, rows.first});
+  convert(wide.data(), count, rows.data);
+}
 
 // Curvature::apply() in three steps, for a curvature that ties all the rows together through a few
 // sums, so that the rows can come a run at a time. Gather every run into `nodes`, which has lanes
@@ -57,6 +68,11 @@ class Curvature {
   virtual ~Curvature() = default;
   // Replaces each lane v by ∇²A v.
   virtual void apply(RowValues values, Runtime& runtime) const = 0;
+  // The same in single precision, and whether that is any quicker than converting the rows.
+  virtual void apply_to_floats(RowFloats values, Runtime& runtime) const {
+    in_double(values, runtime, [&](RowValues wide) { apply(wide, runtime); });
+  }
+  virtual bool takes_floats() const { return false; }
   // Replaces each lane v by ∇³A[v, v], which is the gradient of v'∇²A v in lp.
   virtual void differentiate(RowValues values, Runtime& runtime) const = 0;
   // Writes a diagonal matrix that is no smaller than ∇²A, and returns whether it knows one. If it
@@ -77,6 +93,14 @@ class Likelihood {
 
   // Returns −ℓ for each lane of `lp`, and replaces the lane by the gradient ∇A − ξ.
   virtual Lane evaluate(RowValues lp, Runtime& runtime) const = 0;
+
+  // The same in single precision, and whether that is any quicker than converting the rows.
+  virtual Lane evaluate_floats(RowFloats lp, Runtime& runtime) const {
+    Lane loss;
+    in_double(lp, runtime, [&](RowValues wide) { loss = evaluate(wide, runtime); });
+    return loss;
+  }
+  virtual bool takes_floats() const { return false; }
 
   virtual std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const = 0;
 

@@ -29,9 +29,8 @@ class LogTotals {
 // Calls terms.add(share, 1 − share, total) for each term of a tie. One lane alone would leave the
 // registers idle, so it takes eight terms at once. A total that subtraction has wiped out stays
 // positive, and then fails keeps_digits().
-template <int W, class Terms, class Eights>
-KLNCC_INLINE void add_tie(const Timeline::Tie& tie, const double* totals, Terms& terms,
-                          Eights& eights) {
+template <int W, class T, class Terms, class Eights>
+KLNCC_INLINE void add_tie(const Timeline::Tie& tie, const T* totals, Terms& terms, Eights& eights) {
   using Row = Pack<double, W>;
   const Row own = Row::load(totals + Index{tie.node} * W),
             next = Row::load(totals + (Index{tie.node} + 1) * W);
@@ -42,12 +41,12 @@ KLNCC_INLINE void add_tie(const Timeline::Tie& tie, const double* totals, Terms&
     constexpr double kPlaces[] = {0, 1, 2, 3, 4, 5, 6, 7};
     for (; k + 8 <= tie.count; k += 8) {
       const Eight rest = (Eight::load(kPlaces) + k) * step, share = Eight(1) - rest;
-      eights.add(share, rest, max(share * own.sum() + rest * next.sum(), kLeastTotal));
+      eights.add(share, rest, max(share * own.sum() + rest * next.sum(), kLeastTotal<double>));
     }
   }
   for (; k < tie.count; ++k) {
     const double rest = k * step, share = 1 - rest;
-    terms.add(Row(share), Row(rest), max(own * share + next * rest, kLeastTotal));
+    terms.add(Row(share), Row(rest), max(own * share + next * rest, kLeastTotal<double>));
   }
 }
 

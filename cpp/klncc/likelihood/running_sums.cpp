@@ -9,7 +9,8 @@ namespace klncc {
 namespace {
 
 constexpr double kMostMagnification = 1e3;  // of rounding, on average: 13 digits are left
-constexpr double kLeastTotal = 1e-290;
+template <class T>
+constexpr T kLeastTotal = std::is_same_v<T, float> ? 1e-30 : 1e-290;
 
 }  // namespace
 }  // namespace klncc
@@ -65,6 +66,9 @@ Timeline::Timeline(const Strata& strata)
       entry(strata.entry.size()),
       first_row(strata.start),
       events(std::count(strata.is_event.begin(), strata.is_event.end(), 1) + first_row.size()),
+      unweighted_rows(strata.row_weight.empty() &&
+                      std::count(strata.weight.begin(), strata.weight.end(), 1.0) ==
+                          length(strata.weight)),
       row_weight(strata.row_weight.empty() ? nullptr : strata.row_weight.data()) {
   if (rows() > std::numeric_limits<Node>::max() / 2)
     throw std::length_error("A cohort can have at most 2,147,483,647 rows.");
@@ -99,24 +103,31 @@ Timeline::Timeline(const Strata& strata)
     weighted_events += tie.weight * tie.count, unweighted &= tie.weight == 1;
 }
 
-bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowValues lp,
+template <class T>
+bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowsOf<T> lp,
                               Lane& loss, Runtime& runtime) {
   const Index size = timeline.nodes() * lp.width;
-  const Scratch<double> nodes(runtime, 2 * size);
+  const Scratch<T> nodes(runtime, 2 * size);
   const bool accurate = with_width(lp.width, [&](auto width) {
-    return KLNCC_DISPATCH(evaluate<width.value>)(timeline, observed, lp.data, nodes.data(),
-                                                 nodes.data() + size, loss);
+    return KLNCC_DISPATCH(evaluate<width.value, T>)(timeline, observed, lp.data, nodes.data(),
+                                                    nodes.data() + size, loss);
   });
-  if (!accurate) take_logarithms(lp.data, timeline.rows() * lp.width);
+  if constexpr (std::is_same_v<T, double>) {
+    if (!accurate) take_logarithms(lp.data, timeline.rows() * lp.width);
+  }
   return accurate;
 }
+template bool evaluate_by_running_sums(const Timeline&, const double*, RowValues, Lane&, Runtime&);
+template bool evaluate_by_running_sums(const Timeline&, const double*, RowFloats, Lane&, Runtime&);
 
-RunningCurvature::RunningCurvature(const Timeline& timeline, Buffer<double> lp, Runtime& runtime)
+RunningCurvature::RunningCurvature(const Timeline& timeline, Buffer<double> lp, double spread,
+                                   Runtime& runtime)
     : timeline_(timeline),
       risk_(std::move(lp)),
       hazard_(timeline.nodes()),
       own_(timeline.nodes()),
-      with_next_(timeline.nodes()) {
+      with_next_(timeline.nodes()),
+      takes_floats_(timeline.suits_floats() && spread <= kWidestFloatSpread) {
   const Scratch<double> totals(runtime, timeline.nodes());
   exponentiate(risk_.data(), timeline.rows());
   accurate_ = KLNCC_DISPATCH(weigh_nodes)(timeline, risk_.data(), totals.data(), hazard_.data(),
@@ -130,21 +141,24 @@ RowValues RunningCurvature::own_rows(RowValues values) const {
 
 void RunningCurvature::gather(RowValues values, double* nodes) const {
   with_width(values.width, [&](auto width) {
-    KLNCC_DISPATCH(add_changes<width.value>)(timeline_, risk_.data(), own_rows(values), nodes);
+    KLNCC_DISPATCH(add_changes<width.value, double>)(timeline_, risk_.data(), own_rows(values),
+                                                     nodes);
   });
 }
 
 void RunningCurvature::couple(double* nodes, int lanes) const {
   with_width(lanes, [&](auto width) {
-    KLNCC_DISPATCH(sum_backwards<width.value>)(timeline_, nodes);
-    KLNCC_DISPATCH(weigh_and_sum<width.value>)(timeline_, own_.data(), with_next_.data(), nodes);
+    KLNCC_DISPATCH(sum_backwards<width.value, double>)(timeline_, nodes);
+    KLNCC_DISPATCH(weigh_and_sum<width.value, double>)(timeline_, own_.data(), with_next_.data(),
+                                                       nodes);
   });
 }
 
 void RunningCurvature::finish(RowValues values, const double* nodes) const {
   const RowValues own = own_rows(values);
   with_width(values.width, [&](auto width) {
-    KLNCC_DISPATCH(finish_rows<width.value>)(timeline_, risk_.data(), hazard_.data(), nodes, own);
+    KLNCC_DISPATCH(finish_rows<width.value, double>)(timeline_, risk_.data(), hazard_.data(), nodes,
+                                                     own);
   });
   values.slice(own.rows, values.rows - own.rows).clear();
 }
@@ -154,7 +168,7 @@ void RunningCurvature::apply_one_side(RowValues values, Carried& carried) const 
     double* weight = pair_weight_.reserve(nodes());
     for (Index k = 0; k < nodes(); ++k)
       weight[k] = own_.data()[k] + (k > 0 ? 2 * with_next_.data()[k - 1] : 0);
-    KLNCC_DISPATCH(sum_forwards<1>)(timeline_, weight);
+    KLNCC_DISPATCH(sum_forwards<1, double>)(timeline_, weight);
   });
   with_width(values.width, [&](auto width) {
     KLNCC_DISPATCH(one_side<width.value>)(timeline_, risk_.data(), hazard_.data(),
@@ -162,15 +176,26 @@ void RunningCurvature::apply_one_side(RowValues values, Carried& carried) const 
   });
 }
 
-void RunningCurvature::apply(RowValues values, Runtime& runtime) const {
+template <class T>
+void RunningCurvature::apply_to(RowsOf<T> values, Runtime& runtime) const {
   values.first = 0;
-  const Scratch<double> sums(runtime, nodes() * values.width);
+  const Scratch<T> sums(runtime, nodes() * values.width);
   with_width(values.width, [&](auto width) {
-    KLNCC_DISPATCH(sum_at_risk<width.value>)(timeline_, risk_.data(), values.data, sums.data());
-    KLNCC_DISPATCH(weigh_and_sum<width.value>)(timeline_, own_.data(), with_next_.data(),
-                                               sums.data());
+    KLNCC_DISPATCH(sum_at_risk<width.value, T>)(timeline_, risk_.data(), values.data, sums.data());
+    KLNCC_DISPATCH(weigh_and_sum<width.value, T>)(timeline_, own_.data(), with_next_.data(),
+                                                  sums.data());
+    KLNCC_DISPATCH(finish_rows<width.value, T>)(timeline_, risk_.data(), hazard_.data(),
+                                                sums.data(), values.slice(0, timeline_.rows()));
   });
-  finish(values, sums.data());
+  values.slice(timeline_.rows(), values.rows - timeline_.rows()).clear();
+}
+
+void RunningCurvature::apply(RowValues values, Runtime& runtime) const {
+  apply_to(values, runtime);
+}
+
+void RunningCurvature::apply_to_floats(RowFloats values, Runtime& runtime) const {
+  takes_floats_ ? apply_to(values, runtime) : Curvature::apply_to_floats(values, runtime);
 }
 
 // The expected events, which are what is left of ∇²A 1 without the risk sets' means.

@@ -32,32 +32,39 @@ struct Timeline {
   std::vector<double, AlignedAllocator<double>> events;
   std::vector<Tie> ties;
   bool unweighted = true;    // every term has a weight of 1
+  bool unweighted_rows;      // every row and stratum has
   const double* row_weight;  // the strata's own, or null
   double weighted_events = 0;
 
   explicit Timeline(const Strata& strata);
+  // A float has no digits to spare for subtraction, and weights may lie outside its range.
+  bool suits_floats() const { return entry.empty() && unweighted_rows; }
   Index rows() const { return length(exit); }
   Index nodes() const { return first_node.back() + 1; }  // The last is spare, and stays zero.
 };
 
 // These two need each stratum's lp to have a top of zero and at most this spread, so that
 // squared totals stay normal.
-constexpr double kWidestRunningSpread = 300;
+constexpr double kWidestRunningSpread = 300, kWidestFloatSpread = 30;
 
 // As Likelihood::evaluate(), given ξ. If it declines, it leaves `lp` as it was, up to rounding.
-bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowValues lp,
+// It squares no total, so floats may have twice their spread.
+template <class T>
+bool evaluate_by_running_sums(const Timeline& timeline, const double* observed, RowsOf<T> lp,
                               Lane& loss, Runtime& runtime);
 
 // ∇²A v = risk · (hazard · v − C (risk · v)), where C sums back through time, weighs each node and
 // its neighbour, and sums forwards again. It refers to the timeline.
 class RunningCurvature : public Curvature, public CurvatureSteps {
  public:
-  RunningCurvature(const Timeline& timeline, Buffer<double> lp, Runtime& runtime);
+  RunningCurvature(const Timeline& timeline, Buffer<double> lp, double spread, Runtime& runtime);
 
   // If not, nothing else may be asked.
   bool accurate() const { return accurate_; }
 
   void apply(RowValues values, Runtime& runtime) const override;
+  void apply_to_floats(RowFloats values, Runtime& runtime) const override;
+  bool takes_floats() const override { return takes_floats_; }
   bool diagonal_bound(double* diagonal) const override;
   bool running_terms(RunningTerm* terms) const override;
   const CurvatureSteps* steps() const override { return this; }
@@ -74,11 +81,13 @@ class RunningCurvature : public Curvature, public CurvatureSteps {
 
  private:
   RowValues own_rows(RowValues values) const;
+  template <class T>
+  void apply_to(RowsOf<T> values, Runtime& runtime) const;
 
   const Timeline& timeline_;
   Buffer<double> risk_;                      // by row, without its weight
   Buffer<double> hazard_, own_, with_next_;  // by node; the hazard is cumulative
-  bool accurate_;
+  bool accurate_, takes_floats_;
   mutable std::once_flag paired_;
   mutable Buffer<double> pair_weight_;  // by node: the entry of C for two rows that leave there
 };

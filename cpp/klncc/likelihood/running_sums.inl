@@ -2,10 +2,29 @@
 
 #include "klncc/likelihood/risk_set_terms.inl"
 
-template <int W>
-KLNCC_INLINE void add_to(double* place, const Pack<double, W>& value) {
-  (Pack<double, W>::load(place) + value).store(place);
+template <int W, class T>
+KLNCC_INLINE void add_to(T* place, const Pack<T, W>& value) {
+  (Pack<T, W>::load(place) + value).store(place);
 }
+
+// A sum of floats along a whole cohort would lose the digits that a gradient needs. So only a short
+// run is added in their own precision, on top of the earlier runs' total.
+template <class T, int W>
+struct RunningSum {
+  static constexpr Index kRun = std::is_same_v<T, float> ? 32 : Index{1} << 40;
+  Pack<double, W> earlier;
+  Pack<T, W> base, run;
+
+  KLNCC_INLINE RunningSum() : earlier(0), base(0), run(0) {}
+  KLNCC_INLINE Pack<T, W> add(const Pack<T, W>& value) {
+    run += value;
+    return std::is_same_v<T, float> ? base + run : run;
+  }
+  KLNCC_INLINE void end_run() {
+    earlier += run.template as<double>();
+    base = earlier.template as<T>(), run = 0;
+  }
+};
 
 KLNCC_INLINE double weight_of(const Timeline& timeline, Index row) {
   return timeline.row_weight ? timeline.row_weight[row] : 1;
@@ -13,34 +32,33 @@ KLNCC_INLINE double weight_of(const Timeline& timeline, Index row) {
 
 // Adds each row, times its weight and any `risk`, where it leaves, and subtracts it where it
 // enters.
-template <int W>
-void add_changes(const Timeline& timeline, const double* risk, RowValues rows,
-                 double* __restrict nodes) {
+template <int W, class T>
+void add_changes(const Timeline& timeline, const double* risk, RowsOf<T> rows,
+                 T* __restrict nodes) {
   const Timeline::Node *exit = timeline.exit.data(), *entry = timeline.entry.data();
   const bool late = !timeline.entry.empty();
   for (Index k = 0, i = rows.first; k < rows.rows; ++k, ++i) {
     const auto value =
-        Pack<double, W>::load(rows.data + k * W) * (weight_of(timeline, i) * (risk ? risk[i] : 1));
+        Pack<T, W>::load(rows.data + k * W) * (weight_of(timeline, i) * (risk ? risk[i] : 1));
     add_to<W>(nodes + Index{exit[i]} * W, value);
     if (late) add_to<W>(nodes + Index{entry[i]} * W, value * -1);
   }
 }
 
 // Replaces each node by the sum of itself and the later nodes of its stratum.
-template <int W>
-void sum_backwards(const Timeline& timeline, double* nodes) {
+template <int W, class T>
+void sum_backwards(const Timeline& timeline, T* nodes) {
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
-    Pack<double, W> sum = 0;
+    Pack<T, W> sum = 0;
     for (Index k = timeline.first_node[s + 1] - 1, first = timeline.first_node[s]; k > first; --k)
-      (sum = sum + Pack<double, W>::load(nodes + k * W)).store(nodes + k * W);
+      (sum = sum + Pack<T, W>::load(nodes + k * W)).store(nodes + k * W);
   }
 }
 
 // Gives each node the total of the rows at risk there, times their weights and any `risk`.
-template <int W>
-void sum_at_risk(const Timeline& timeline, const double* risk, double* rows,
-                 double* __restrict nodes) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+void sum_at_risk(const Timeline& timeline, const double* risk, T* rows, T* __restrict nodes) {
+  using Row = Pack<T, W>;
   if (!timeline.entry.empty()) {
     std::fill_n(nodes, timeline.nodes() * W, 0.0);
     add_changes<W>(timeline, risk, {rows, timeline.rows(), W}, nodes);
@@ -50,44 +68,50 @@ void sum_at_risk(const Timeline& timeline, const double* risk, double* rows,
   const Timeline::Node* exit = timeline.exit.data();
   const double* weight = timeline.row_weight;
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
-    Row sum = 0;
-    for (Index i = timeline.first_row[s + 1] - 1, first = timeline.first_row[s]; i >= first; --i) {
-      const Row value = Row::load(rows + i * W);
-      sum += weight || risk ? value * ((weight ? weight[i] : 1) * (risk ? risk[i] : 1)) : value;
-      sum.store(nodes + Index{exit[i]} * W);
+    RunningSum<T, W> sum;
+    for (Index i = timeline.first_row[s + 1] - 1, first = timeline.first_row[s]; i >= first;
+         sum.end_run()) {
+      for (const Index last = std::max(first, i - sum.kRun); i >= last; --i) {
+        Row value = Row::load(rows + i * W);
+        if (weight || risk) value = value * ((weight ? weight[i] : 1) * (risk ? risk[i] : 1));
+        sum.add(value).store(nodes + Index{exit[i]} * W);
+      }
     }
     Row(0).store(nodes + timeline.first_node[s] * W);
   }
   Row(0).store(nodes + timeline.first_node.back() * W);
   for (const Timeline::Tie& tie : timeline.ties) {
-    double* next = nodes + (Index{tie.node} + 1) * W;
+    T* next = nodes + (Index{tie.node} + 1) * W;
     if (tie.none_censored) Row::load(next + W).store(next);
   }
 }
 
 // Replaces each node by the sum of itself and the earlier nodes of its stratum.
-template <int W>
-void sum_forwards(const Timeline& timeline, double* nodes) {
+template <int W, class T>
+void sum_forwards(const Timeline& timeline, T* nodes) {
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
-    Pack<double, W> sum = 0;
-    for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end; ++k)
-      (sum = sum + Pack<double, W>::load(nodes + k * W)).store(nodes + k * W);
+    RunningSum<T, W> sum;
+    for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end;
+         sum.end_run()) {
+      for (const Index last = std::min(end, k + sum.kRun); k < last; ++k)
+        sum.add(Pack<T, W>::load(nodes + k * W)).store(nodes + k * W);
+    }
   }
 }
 
 // The rise of a cumulative sum while a row is at risk.
-template <int W>
-KLNCC_INLINE Pack<double, W> while_at_risk(const Timeline& timeline, const double* nodes, Index i) {
-  const auto at_exit = Pack<double, W>::load(nodes + Index{timeline.exit[i]} * W);
+template <int W, class T>
+KLNCC_INLINE Pack<T, W> while_at_risk(const Timeline& timeline, const T* nodes, Index i) {
+  const auto at_exit = Pack<T, W>::load(nodes + Index{timeline.exit[i]} * W);
   if (timeline.entry.empty()) return at_exit;
-  return at_exit - Pack<double, W>::load(nodes + Index{timeline.entry[i]} * W);
+  return at_exit - Pack<T, W>::load(nodes + Index{timeline.entry[i]} * W);
 }
 
 // Σ risk · hazard at exit is the sum over the events of (all the risk that the running sum has
 // held) / (what it holds now), which is the factor by which subtraction has magnified rounding.
-template <int W>
-bool keeps_digits(const Timeline& timeline, const double* risk, const double* hazard) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+bool keeps_digits(const Timeline& timeline, const T* risk, const T* hazard) {
+  using Row = Pack<T, W>;
   if (timeline.entry.empty()) return true;
   Row sum = 0;
   for (Index i = 0; i < timeline.rows(); ++i) {
@@ -98,10 +122,9 @@ bool keeps_digits(const Timeline& timeline, const double* risk, const double* ha
 }
 
 // Writes each node's step of the hazard, and returns A.
-template <int W>
-Lane step_hazard(const Timeline& timeline, const double* __restrict totals,
-                 double* __restrict hazard) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+Lane step_hazard(const Timeline& timeline, const T* __restrict totals, T* __restrict hazard) {
+  using Row = Pack<T, W>;
   LogTotals<W> logs(timeline.unweighted);
   const double* events = timeline.events.data();
   for (Index first = 0; first < timeline.nodes(); first += logs.kBatch) {
@@ -109,7 +132,7 @@ Lane step_hazard(const Timeline& timeline, const double* __restrict totals,
     const auto [kept, weights] = logs.next(count);
     std::copy_n(events + first, count, weights);
     for (Index k = 0; k < count; ++k) {
-      const Row total = max(Row::load(totals + (first + k) * W), kLeastTotal);
+      const Row total = max(Row::load(totals + (first + k) * W), kLeastTotal<T>);
       (Row(events[first + k]) / total).store(hazard + (first + k) * W);
       const double counts = events[first + k] > 0 ? 1 : 0;
       (total * counts + (1 - counts)).store(kept + k * W);
@@ -127,13 +150,13 @@ Lane step_hazard(const Timeline& timeline, const double* __restrict totals,
 }
 
 // On failure `lp` holds the risks.
-template <int W>
-bool evaluate(const Timeline& timeline, const double* observed, double* __restrict lp,
-              double* totals, double* hazard, Lane& result) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+bool evaluate(const Timeline& timeline, const double* observed, T* __restrict lp, T* totals,
+              T* hazard, Lane& result) {
+  using Row = Pack<T, W>;
   constexpr Index kBatch = 2048 / W;  // rows that stay in cache between two passes
   const Index rows = timeline.rows();
-  Row at_events = 0;
+  Pack<double, W> at_events = 0;
   for (Index first = 0; first < rows; first += kBatch) {
     const Index count = std::min(kBatch, rows - first);
     at_events += weighted_sum<W>(lp + first * W, observed + first, count);
@@ -156,7 +179,7 @@ bool weigh_nodes(const Timeline& timeline, double* risk, double* __restrict tota
   sum_at_risk<1>(timeline, nullptr, risk, totals);
   const double* events = timeline.events.data();
   for (Index k = 0, nodes = timeline.nodes(); k < nodes; ++k) {
-    const double inverse = 1 / std::max(totals[k], kLeastTotal);
+    const double inverse = 1 / std::max(totals[k], kLeastTotal<double>);
     hazard[k] = events[k] * inverse, own[k] = hazard[k] * inverse, with_next[k] = 0;
   }
   for (const Timeline::Tie& tie : timeline.ties) {
@@ -171,10 +194,9 @@ bool weigh_nodes(const Timeline& timeline, double* risk, double* __restrict tota
 }
 
 // Weighs each node's total and its neighbours', and sums them forwards.
-template <int W>
-void weigh_and_sum(const Timeline& timeline, const double* own, const double* with_next,
-                   double* nodes) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+void weigh_and_sum(const Timeline& timeline, const double* own, const double* with_next, T* nodes) {
+  using Row = Pack<T, W>;
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
     Row sum = 0, from_last = 0;
     for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end; ++k) {
@@ -186,10 +208,10 @@ void weigh_and_sum(const Timeline& timeline, const double* own, const double* wi
   }
 }
 
-template <int W>
-void finish_rows(const Timeline& timeline, const double* risk, const double* hazard,
-                 const double* nodes, RowValues rows) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+void finish_rows(const Timeline& timeline, const double* risk, const double* hazard, const T* nodes,
+                 RowsOf<T> rows) {
+  using Row = Pack<T, W>;
   for (Index k = 0, i = rows.first; k < rows.rows; ++k, ++i) {
     const Row own = Row::load(rows.data + k * W) * while_at_risk<1>(timeline, hazard, i).sum();
     ((own - while_at_risk<W>(timeline, nodes, i)) * (risk[i] * weight_of(timeline, i)))

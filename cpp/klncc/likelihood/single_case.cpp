@@ -6,7 +6,8 @@ namespace {
 
 // Of a control, relative to its case. The case's own 1 is then lost in rounding, so scaling all the
 // controls down to this changes nothing else, and a set's total is still far from overflow.
-constexpr double kLargestLogRisk = 600;
+template <class T>
+constexpr T kLargestLogRisk = std::is_same_v<T, float> ? 60 : 600;
 
 }  // namespace
 }  // namespace klncc
@@ -20,15 +21,22 @@ namespace {
 struct SingleCaseCurvature : Curvature {
   const MatchedSets& sets;
   Doubles expected;  // weight × probability
+  bool unweighted;
 
-  SingleCaseCurvature(const MatchedSets& matched, const double* lp)
-      : sets(matched), expected(lp, lp + matched.start.back()) {}
+  SingleCaseCurvature(const MatchedSets& matched, const double* lp, bool weights_are_one)
+      : sets(matched), expected(lp, lp + matched.start.back()), unweighted(weights_are_one) {}
 
-  void apply(RowValues values, Runtime&) const override {
+  template <class T>
+  void apply_to(RowsOf<T> values) const {
     with_width(values.width, [&](auto width) {
-      KLNCC_DISPATCH(centre_and_weigh<width.value>)(sets, expected.data(), values.data);
+      KLNCC_DISPATCH(centre_and_weigh<width.value, T>)(sets, expected.data(), values.data);
     });
   }
+  void apply(RowValues values, Runtime&) const override { apply_to(values); }
+  void apply_to_floats(RowFloats values, Runtime& runtime) const override {
+    unweighted ? apply_to(values) : Curvature::apply_to_floats(values, runtime);
+  }
+  bool takes_floats() const override { return unweighted; }
 
   void differentiate(RowValues values, Runtime&) const override {
     with_width(values.width, [&](auto width) {
@@ -67,23 +75,29 @@ class SingleCase : public Likelihood {
   }
 
   Lane evaluate(RowValues lp, Runtime& runtime) const override { return softmax(lp, 1, runtime); }
+  // Weights may lie outside a float's range.
+  Lane evaluate_floats(RowFloats lp, Runtime& runtime) const override {
+    return unweighted_ ? softmax(lp, 1, runtime) : Likelihood::evaluate_floats(lp, runtime);
+  }
+  bool takes_floats() const override { return unweighted_; }
 
   Evaluator on_rows(RowValues present) const override {
     return on_rows_of_sets(*this, sets_, present);
   }
 
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override {
-    auto result = std::make_unique<SingleCaseCurvature>(sets_, lp);
-    softmax({result->expected.data(), length(result->expected), 1}, 0, runtime);
+    auto result = std::make_unique<SingleCaseCurvature>(sets_, lp, unweighted_);
+    softmax(RowValues{result->expected.data(), length(result->expected), 1}, 0, runtime);
     return result;
   }
 
  private:
-  Lane softmax(RowValues lp, double observed, Runtime& runtime) const {
+  template <class T>
+  Lane softmax(RowsOf<T> lp, double observed, Runtime& runtime) const {
     const bool pairs = lp.rows == 2 * sets_.count();
     const auto kernel = with_width(lp.width, [&](auto width) {
-      return pairs ? KLNCC_DISPATCH(softmax_by_set<width.value, 2>)
-                   : KLNCC_DISPATCH(softmax_by_set<width.value, 0>);
+      return pairs ? KLNCC_DISPATCH(softmax_by_set<width.value, 2, T>)
+                   : KLNCC_DISPATCH(softmax_by_set<width.value, 0, T>);
     });
     const double* weights = unweighted_ ? nullptr : sets_.weight.data();
     return kernel(sets_, case_row_.data(), weights, observed, lp.data, runtime);

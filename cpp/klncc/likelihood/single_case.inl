@@ -1,21 +1,22 @@
 // Returns −ℓ, and replaces lp by weight · (softmax(lp) − observed · ξ). Sets go in batches that
 // stay in cache, so that exp and log run over long arrays however small the sets are. Risks are
 // relative to the case's, which then needs no exp. `kSize` is every set's size, or 0 if they vary.
-template <int W, int kSize>
+template <int W, int kSize, class T>
 Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double* unequal_weights,
-                    double observed, double* lp, Runtime& runtime) {
-  using Row = Pack<double, W>;
+                    double observed, T* lp, Runtime& runtime) {
+  using Row = Pack<T, W>;
   constexpr Index kBatch = 1024 / W;
   const double* weight = sets.weight.data();
   const auto start = [starts = sets.start.data()](Index s) {
     return kSize ? s * kSize : starts[s];
   };
-  Row loss = 0;
+  Lane loss;
+  alignas(64) double totals[kBatch * W];
   for (Index first = 0; first < sets.count(); first += kBatch) {
     const Index last = std::min(first + kBatch, sets.count());
     const Index controls = start(last) - start(first) - (last - first);
-    const Scratch<double> room(runtime, (controls + kBatch) * W);
-    double *risk = room.data(), *totals = risk + controls * W;
+    const Scratch<T> room(runtime, controls * W);
+    T* risk = room.data();
     // The k-th control of the batch is in row k + s + start(first) − first, or the one after it.
     const Index skipped = start(first) - first;
     for (Index s = first; s < last; ++s) {
@@ -25,13 +26,13 @@ Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double
         (Row::load(lp + (i + (i >= own)) * W) - base).store(risk + (i - s - skipped) * W);
     }
     // Where a control's risk would overflow, all in its set are scaled down, the case's too.
-    const bool scaled = !(Extremes<W>(risk, controls).top.largest() <= kLargestLogRisk);
+    const bool scaled = !(Extremes<W, T>(risk, controls).top.largest() <= kLargestLogRisk<T>);
     for (Index s = first; scaled && s < last; ++s) {
-      double* own = risk + (start(s) - s - skipped) * W;
+      T* own = risk + (start(s) - s - skipped) * W;
       const Index count = start(s + 1) - start(s) - 1;
-      const Row excess = max(Extremes<W>(own, count).top - kLargestLogRisk, 0);
+      const Row excess = max(Extremes<W, T>(own, count).top - kLargestLogRisk<T>, 0);
       for (Index k = 0; k < count; ++k) (Row::load(own + k * W) - excess).store(own + k * W);
-      loss += excess * weight[s];
+      loss += excess.to_lane() * weight[s];
     }
     exponentiate(risk, controls * W);
     for (Index s = first; s < last; ++s) {
@@ -46,15 +47,15 @@ Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double
       ((Row(1 - observed) - others * observed) * scale).store(lp + own * W);
     }
     const double* weights = unequal_weights ? unequal_weights + first : nullptr;
-    loss += Row::load(sum_of_logarithms({totals, last - first, W}, weights).value);
+    loss += sum_of_logarithms({totals, last - first, W}, weights);
   }
-  return loss.to_lane();
+  return loss;
 }
 
 // v ← weight · p · (v − Σ p v) in each set, where expected = weight · p.
-template <int W>
-void centre_and_weigh(const MatchedSets& sets, const double* expected, double* values) {
-  using Row = Pack<double, W>;
+template <int W, class T>
+void centre_and_weigh(const MatchedSets& sets, const double* expected, T* values) {
+  using Row = Pack<T, W>;
   const Index* start = sets.start.data();
   for (Index s = 0, count = sets.count(); s < count; ++s) {
     Row mean = 0;

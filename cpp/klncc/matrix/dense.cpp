@@ -7,6 +7,7 @@
 
 #include "klncc/matrix/dense_products.hpp"
 #include "klncc/matrix/matrix.hpp"
+#include "klncc/simd/elementary.hpp"
 
 namespace klncc {
 namespace {
@@ -54,20 +55,22 @@ namespace klncc {
 namespace {
 
 // Columns in either precision.
-struct DenseSelection : Columns {
+struct DenseSelection : ColumnsOf<DenseSelection> {
   DenseColumns<float> floats;
   DenseColumns<double> doubles;
 
   explicit DenseSelection(const Indices& position)
       : floats{position, {}, {}}, doubles{position, {}, {}} {}
 
-  void multiply(const Lane* coef, RowValues out, Runtime& runtime) const override {
+  template <class R>
+  void multiply_into(const Lane* coef, RowsOf<R> out, Runtime& runtime) const {
     const bool any_floats = !floats.columns.empty();
     if (any_floats) dense_multiply(floats, coef, out, false, runtime);
     if (!any_floats || !doubles.columns.empty())
       dense_multiply(doubles, coef, out, any_floats, runtime);
   }
-  void correlate(RowValues values, Lane* sums, Runtime& runtime) const override {
+  template <class R>
+  void correlate_with(RowsOf<R> values, Lane* sums, Runtime& runtime) const {
     dense_correlate(floats, values, sums, runtime);
     dense_correlate(doubles, values, sums, runtime);
   }
@@ -178,7 +181,7 @@ class SinglePrecisionMatrix : public Matrix {
     runtime.share_out(
         length(fresh), 30.0 * stride * length(fresh), [&](Index begin, Index end, Runtime&) {
           for (Index k = begin; k < end; ++k)
-            KLNCC_DISPATCH(narrow)(original_.differences(fresh[k]), stride, converted_[fresh[k]]);
+            klncc::convert(original_.differences(fresh[k]), stride, converted_[fresh[k]]);
         });
   }
 

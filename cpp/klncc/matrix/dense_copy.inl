@@ -148,7 +148,3 @@ void copy_strips(const Input& input, const RowOrder& order, const Doubles& weigh
   }
   Copier<Input, kLanes>(input, order, weights, stored).copy(first_strip, last_strip, sums);
 }
-
-void narrow(const double* values, Index count, float* out) {
-  for (Index i = 0; i < count; i += kLanes) Pack<double, kLanes>::load(values + i).store(out + i);
-}

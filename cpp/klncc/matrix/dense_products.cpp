@@ -20,7 +20,8 @@ namespace {
 // A chunk's lanes stay in the second-level cache while the columns stream past them.
 Index chunk_rows(int width) { return width == 1 ? 4096 : 1024; }
 
-Chunk stored_rows(const Indices& position, RowValues values) {
+template <class R>
+Chunk stored_rows(const Indices& position, RowsOf<R> values) {
   const Index end = values.first + values.rows;
   if (0 < end && end <= length(position) && position[end - 1] == end - 1)
     return {values.first, values.rows};
@@ -35,15 +36,15 @@ double work_of(Index rows, Index columns, int width) {
 
 }  // namespace
 
-template <class T>
-void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowValues out, bool add,
+template <class T, class R>
+void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowsOf<R> out, bool add,
                     Runtime& runtime) {
   const Chunk all = stored_rows(x.position, out);
   const Index chunk = chunk_rows(out.width);
   const Index covered = all.rows == 0 ? 0 : x.position[all.first + all.rows - 1] + 1 - out.first;
   out.slice(covered, out.rows - covered).clear();
   const auto kernel = with_width(
-      out.width, [](auto width) { return KLNCC_DISPATCH(multiply_chunk<T, width.value>); });
+      out.width, [](auto width) { return KLNCC_DISPATCH(multiply_chunk<T, width.value, R>); });
   const auto task = [&](Index begin, Index end, Runtime& own) {
     const Scratch<T> sums(own, chunk * out.width);
     const Index last = std::min(end * kRowPadding, all.rows);
@@ -54,13 +55,13 @@ void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowValues out, b
                     work_of(all.rows, length(x.columns) + 8, out.width), task);
 }
 
-template <class T>
-void dense_correlate(const DenseColumns<T>& x, RowValues values, Lane* sums, Runtime& runtime) {
+template <class T, class R>
+void dense_correlate(const DenseColumns<T>& x, RowsOf<R> values, Lane* sums, Runtime& runtime) {
   const Chunk all = stored_rows(x.position, values);
   const Index chunk = chunk_rows(values.width), columns = length(x.columns);
   if (columns == 0) return;
   const auto kernel = with_width(
-      values.width, [](auto width) { return KLNCC_DISPATCH(correlate_chunk<T, width.value>); });
+      values.width, [](auto width) { return KLNCC_DISPATCH(correlate_chunk<T, width.value, R>); });
   // A tall matrix is cut into bands of rows, and any other into columns. The cut depends on the
   // shape alone, so the order of the sums doesn't depend on the threads.
   const Index chunks = round_up(all.rows, chunk) / chunk, places = x.places.back() + 1,
@@ -81,9 +82,12 @@ void dense_correlate(const DenseColumns<T>& x, RowValues values, Lane* sums, Run
   for (Index k = 0; k < length(partial); ++k) sums[k % places] += partial[k];
 }
 
-template void dense_multiply(const DenseColumns<float>&, const Lane*, RowValues, bool, Runtime&);
-template void dense_multiply(const DenseColumns<double>&, const Lane*, RowValues, bool, Runtime&);
-template void dense_correlate(const DenseColumns<float>&, RowValues, Lane*, Runtime&);
-template void dense_correlate(const DenseColumns<double>&, RowValues, Lane*, Runtime&);
+#define KLNCC_PRODUCTS(T, R)                                                                    \
+  template void dense_multiply(const DenseColumns<T>&, const Lane*, RowsOf<R>, bool, Runtime&); \
+  template void dense_correlate(const DenseColumns<T>&, RowsOf<R>, Lane*, Runtime&)
+KLNCC_PRODUCTS(float, float);
+KLNCC_PRODUCTS(float, double);
+KLNCC_PRODUCTS(double, float);
+KLNCC_PRODUCTS(double, double);
 
 }  // namespace klncc

@@ -20,11 +20,11 @@ struct DenseColumns {
 };
 
 // Replaces `out`, with zeros in the rows that no stored row stands for, or with `add` adds to it.
-template <class T>
-void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowValues out, bool add,
+template <class T, class R>
+void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowsOf<R> out, bool add,
                     Runtime& runtime);
 
-template <class T>
-void dense_correlate(const DenseColumns<T>& x, RowValues values, Lane* sums, Runtime& runtime);
+template <class T, class R>
+void dense_correlate(const DenseColumns<T>& x, RowsOf<R> values, Lane* sums, Runtime& runtime);
 
 }  // namespace klncc

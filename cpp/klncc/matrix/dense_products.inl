@@ -69,61 +69,72 @@ KLNCC_INLINE void add_up_columns(const DenseColumns<T>& x, Index first, Index pa
   }
 }
 
-// Whether a chunk stands for consecutive rows of the study, as in a cohort, and needs no padding.
-KLNCC_INLINE bool is_plain(const Index* position, Index rows) {
-  return rows % kRowPadding == 0 && position[rows - 1] - position[0] == rows - 1;
+// Whether a chunk stands for consecutive rows of the study, as in a cohort.
+KLNCC_INLINE bool is_consecutive(const Index* position, Index rows) {
+  return position[rows - 1] - position[0] == rows - 1;
 }
 
-template <class T, int W>
-void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* sums, RowValues out,
+template <class From, class To>
+KLNCC_INLINE void copy_values(const From* __restrict from, Index count, To* __restrict to) {
+  for (Index i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
+}
+
+template <class T, int W, class R>
+void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* sums, RowsOf<R> out,
                     bool add) {
+  using Row = Pack<R, W>;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
   const Index* position = x.position.data() + first;
   Index next = first == 0 ? 0 : std::max<Index>(position[-1] + 1 - out.first, 0);
-  const bool plain = !add && is_plain(position, rows) && position[0] - out.first == next;
-  if constexpr (std::is_same_v<T, double>) sums = plain ? out[next] : sums;
+  const bool plain = !add && is_consecutive(position, rows) && position[0] - out.first == next;
+  const bool in_place = std::is_same_v<T, R> && plain && padded == rows;
+  if constexpr (std::is_same_v<T, R>) sums = in_place ? out[next] : sums;
   bool picked = false;
   if constexpr (W >= 8) picked = pick_columns<W>(x, first, padded, coef, sums);
   if (!picked) add_up_columns<T, W>(x, first, padded, coef, sums);
-  if (plain) {
-    for (Index i = 0; std::is_same_v<T, float> && i < rows * W; i += kRowPadding)
-      Pack<double, kRowPadding>::load(sums + i).store(out[next] + i);
-    return;
-  }
+  if (in_place) return;
+  if (plain) return copy_values(sums, rows * W, out[next]);
   if (add) {
     for (Index i = 0; i < rows; ++i) {
-      double* row = out.data + (position[i] - out.first) * W;
-      (Pack<double, W>::load(row) + Pack<double, W>::load(sums + i * W)).store(row);
+      R* row = out.data + (position[i] - out.first) * W;
+      (Row::load(row) + Row::load(sums + i * W)).store(row);
     }
+    return;
+  }
+  if constexpr (W == 1) {
+    // Clearing all the rows at once is quicker than telling which of them need it.
+    out.slice(next, position[rows - 1] - out.first - next).clear();
+    for (Index i = 0; i < rows; ++i) out.data[position[i] - out.first] = static_cast<R>(sums[i]);
     return;
   }
   for (Index i = 0; i < rows; ++i, ++next) {
     if (const Index row = position[i] - out.first; next < row) {
-      Pack<double, W>(0).store(out.data + next++ * W);
+      Row(0).store(out.data + next++ * W);
       if (next < row) out.slice(next, row - next).clear();
       next = row;
     }
-    Pack<double, W>::load(sums + i * W).store(out.data + next * W);
+    Row::load(sums + i * W).store(out.data + next * W);
   }
 }
 
-// dot_tile() from zero, while the `next` columns are brought from memory.
+// dot_tile(), while the `next` columns are brought from memory.
 template <int C, class T, int W>
 [[gnu::noinline]] void dot_tile_fetching(const T* const* columns, const T* const* next,
-                                         const T* values, Index rows, Pack<T, W>* sums) {
+                                         const T* values, Index begin, Index end,
+                                         Pack<T, W>* sums) {
   constexpr Index kLine = 64 / sizeof(T);
   Pack<T, W> tile[C];
   const T* column[C];
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = sums[c], column[c] = columns[c];
-  for (Index line = 0; line < rows; line += kLine) {
+  KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0}, column[c] = columns[c];
+  for (Index line = begin; line < end; line += kLine) {
     KLNCC_UNROLL for (int c = 0; c < C; ++c) __builtin_prefetch(next[c] + line, 0, 2);
     KLNCC_PRAGMA(GCC unroll 1) for (Index i = line; i < line + kLine; ++i) {
       const auto value = Pack<T, W>::load(values + i * W);
       KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * column[c][i];
     }
   }
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = tile[c];
+  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
 }
 
 // out[places[c]] += Σ_i columns[c][i] · values[i], for the first `count` of C columns.
@@ -142,8 +153,13 @@ KLNCC_INLINE void correlate_tile(const T* const* columns, const T* const* next, 
       if (c < count) out[places[c]][0] += sums[c].sum();
     }
   } else {
-    next ? dot_tile_fetching<C>(columns, next, values, rows, sums)
-         : dot_tile<C>(columns, values, 0, rows, sums);
+    // One long sum of floats would leave as much noise in a gradient as the tolerance allows.
+    constexpr Index kRun = std::is_same_v<T, float> ? 128 : 1 << 20;
+    for (Index begin = 0; begin < rows; begin += kRun) {
+      const Index end = std::min(begin + kRun, rows);
+      next ? dot_tile_fetching<C>(columns, next, values, begin, end, sums)
+           : dot_tile<C>(columns, values, begin, end, sums);
+    }
     KLNCC_UNROLL for (int c = 0; c < C; ++c) {
       T sum[W];
       sums[c].store(sum);
@@ -154,22 +170,31 @@ KLNCC_INLINE void correlate_tile(const T* const* columns, const T* const* next, 
   }
 }
 
-template <class T, int W>
+// A chunk's lanes, side by side and padded with zeros: where they are, or else in `packed`.
+template <class T, int W, class R>
+KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> values, T* packed) {
+  const Index padded = round_up(rows, kRowPadding);
+  if (is_consecutive(position, rows)) {
+    const R* own = values[position[0] - values.first];
+    if constexpr (std::is_same_v<T, R>) {
+      if (padded == rows) return own;
+    }
+    copy_values(own, rows * W, packed);
+  } else {
+    for (Index i = 0; i < rows; ++i)
+      Pack<R, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
+  }
+  std::fill(packed + rows * W, packed + padded * W, T{0});
+  return packed;
+}
+
+template <class T, int W, class R>
 void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index end,
-                     RowValues values, T* packed, Lane* out) {
+                     RowsOf<R> values, T* packed, Lane* out) {
   constexpr int C = kTileColumns<T, W>;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
-  const Index* position = x.position.data() + first;
-  if (!is_plain(position, rows)) {
-    for (Index i = 0; i < rows; ++i)
-      Pack<double, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
-    std::fill(packed + rows * W, packed + padded * W, T{0});
-  } else {
-    const double* own = values[position[0] - values.first];
-    for (Index i = 0; i < rows * W; i += kRowPadding)
-      Pack<double, kRowPadding>::load(own + i).store(packed + i);
-  }
+  const T* lanes = lanes_of<T, W>(x.position.data() + first, rows, values, packed);
   // The processor does not foresee the jump from one short column to the next.
   const bool uncached =
       length(x.columns) * length(x.position) * sizeof(T) > 16e6 && length(x.columns) > 500;
@@ -177,7 +202,7 @@ void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index e
     const T* columns[2 * C];
     for (int c = 0; c < 2 * C; ++c) columns[c] = x.columns[std::min(j + c, end - 1)] + first;
     const int count = static_cast<int>(std::min<Index>(C, end - j));
-    correlate_tile<C, T, W>(columns, uncached ? columns + C : nullptr, count, packed, padded,
+    correlate_tile<C, T, W>(columns, uncached ? columns + C : nullptr, count, lanes, padded,
                             &x.places[j], out);
   }
 }

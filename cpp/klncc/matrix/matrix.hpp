@@ -36,11 +36,34 @@ class Columns {
 
   // out = X · coef, where coef has an entry for each column.
   virtual void multiply(const Lane* coef, RowValues out, Runtime& runtime) const = 0;
+  virtual void multiply(const Lane* coef, RowFloats out, Runtime& runtime) const = 0;
   // sums += X' · values, for values that sum to zero in each group.
   virtual void correlate(RowValues values, Lane* sums, Runtime& runtime) const = 0;
+  virtual void correlate(RowFloats values, Lane* sums, Runtime& runtime) const = 0;
 
   // The values that a product with all the rows touches.
   virtual double entries() const = 0;
+};
+
+// Serves both kinds of rows from the templates multiply_into() and correlate_with() of `Own`.
+template <class Own>
+class ColumnsOf : public Columns {
+ public:
+  void multiply(const Lane* coef, RowValues out, Runtime& runtime) const final {
+    own().multiply_into(coef, out, runtime);
+  }
+  void multiply(const Lane* coef, RowFloats out, Runtime& runtime) const final {
+    own().multiply_into(coef, out, runtime);
+  }
+  void correlate(RowValues values, Lane* sums, Runtime& runtime) const final {
+    own().correlate_with(values, sums, runtime);
+  }
+  void correlate(RowFloats values, Lane* sums, Runtime& runtime) const final {
+    own().correlate_with(values, sums, runtime);
+  }
+
+ private:
+  const Own& own() const { return static_cast<const Own&>(*this); }
 };
 
 // The stored entries of a sparse column, by ascending row in RowOrder.
@@ -90,8 +113,9 @@ struct DenseInput {
 struct SparseInput {
   Index columns;
   const Index* column_start;
-  const Index* row;
+  const std::int32_t* row;
   const double* value;
+  bool may_be_centred = true;  // false for rows that no likelihood compares, as a prior's
 };
 
 // The rows of another matrix that `rows` lists, as that one's caller numbered them.

@@ -12,21 +12,23 @@ struct Places {
   Index rows;
 };
 
-class SubsetColumns : public Columns {
+class SubsetColumns : public ColumnsOf<SubsetColumns> {
  public:
   SubsetColumns(std::unique_ptr<Columns> whole, const Places& places)
       : whole_(std::move(whole)), places_(places) {}
 
-  void multiply(const Lane* coef, RowValues out, Runtime& runtime) const override {
-    const Scratch<double> room(runtime, places_.rows * out.width);
-    const RowValues all{room.data(), places_.rows, out.width};
+  template <class R>
+  void multiply_into(const Lane* coef, RowsOf<R> out, Runtime& runtime) const {
+    const Scratch<R> room(runtime, places_.rows * out.width);
+    const RowsOf<R> all{room.data(), places_.rows, out.width};
     whole_->multiply(coef, all, runtime);
     for (Index i = 0; i < out.rows; ++i) std::copy_n(all[places_.position[i]], out.width, out[i]);
   }
 
-  void correlate(RowValues values, Lane* sums, Runtime& runtime) const override {
-    const Scratch<double> room(runtime, places_.rows * values.width);
-    const RowValues all{room.data(), places_.rows, values.width};
+  template <class R>
+  void correlate_with(RowsOf<R> values, Lane* sums, Runtime& runtime) const {
+    const Scratch<R> room(runtime, places_.rows * values.width);
+    const RowsOf<R> all{room.data(), places_.rows, values.width};
     all.clear();
     for (Index i = 0; i < values.rows; ++i) {
       for (int lane = 0; lane < values.width; ++lane)

@@ -1,9 +1,9 @@
 // Compressed columns. Zeros stay zeros, so a column is centred only in groups where it has none.
 
 #include <numeric>
-#include <stdexcept>
 
 #include "klncc/matrix/matrix.hpp"
+#include "klncc/simd/elementary.hpp"
 
 namespace klncc {
 namespace {
@@ -29,13 +29,14 @@ namespace {
 
 // In single precision the rows' lanes are floats too, which halves what is read at random.
 template <class T>
-class SparseSelection : public Columns {
+class SparseSelection : public ColumnsOf<SparseSelection<T>> {
  public:
   SparseSelection(SparseColumns<T> x, const Indices& columns) : x_(x), columns_(columns) {
     for (Index j : columns) entries_ += x.start[j + 1] - x.start[j];
   }
 
-  void multiply(const Lane* coef, RowValues out, Runtime& runtime) const override {
+  template <class R>
+  void multiply_into(const Lane* coef, RowsOf<R> out, Runtime& runtime) const {
     const Index size = out.rows * out.width;
     const auto add_up = [&](T* rows) {
       std::fill_n(rows, size, T{0});
@@ -43,17 +44,18 @@ class SparseSelection : public Columns {
         KLNCC_DISPATCH(add_columns<T, width.value>)(x_, columns_, coef, rows);
       });
     };
-    if constexpr (std::is_same_v<T, double>) {
+    if constexpr (std::is_same_v<T, R>) {
       add_up(out.data);
     } else {
       const Scratch<T> rows(runtime, size);
       add_up(rows.data());
-      KLNCC_DISPATCH(convert<T, double>)(rows.data(), size, out.data);
+      convert(rows.data(), size, out.data);
     }
     runtime.poll();
   }
 
-  void correlate(RowValues values, Lane* sums, Runtime& runtime) const override {
+  template <class R>
+  void correlate_with(RowsOf<R> values, Lane* sums, Runtime& runtime) const {
     const auto kernel = with_width(
         values.width, [](auto width) { return KLNCC_DISPATCH(dot_columns<T, width.value>); });
     const auto dot_with = [&](const T* rows) {
@@ -61,11 +63,11 @@ class SparseSelection : public Columns {
         kernel(x_, columns_.data() + begin, end - begin, rows, sums + begin);
       });
     };
-    if constexpr (std::is_same_v<T, double>) {
+    if constexpr (std::is_same_v<T, R>) {
       dot_with(values.data);
     } else {
       const Scratch<T> rows(runtime, values.rows * values.width);
-      KLNCC_DISPATCH(convert<double, T>)(values.data, values.rows * values.width, rows.data());
+      convert(values.data, values.rows * values.width, rows.data());
       dot_with(rows.data());
     }
   }
@@ -86,6 +88,14 @@ class Groups {
       const Index size = order.group_start[g + 1] - order.group_start[g];
       size_[order.group_start[g]] = size, smallest_ = std::min(smallest_, size);
     }
+  }
+
+  // A quick test, which nearly every sparse column fails.
+  bool may_be_filled(NonZeros x) const {
+    const std::uint32_t reach = smallest_ - 1;
+    std::uint32_t found = 0;
+    for (Index k = reach; k < x.count; ++k) found |= x.row[k] - x.row[k - reach] == reach;
+    return found;
   }
 
   // The size of the group that the entries from the k-th on fill, or 0 if they fill none.
@@ -113,22 +123,23 @@ class SparseMatrix : public Matrix {
         row_(start_.back() + kAhead + 1),
         value_(start_.back()),
         summaries_(input.columns) {
-    if (rows_ > std::numeric_limits<std::uint32_t>::max())
-      throw std::length_error("A sparse matrix can have at most 4,294,967,295 rows.");
     std::vector<std::uint32_t> position(rows_);
     for (Index i = 0; i < rows_; ++i) position[order.source[i]] = i;
     const Groups groups(order);
     std::fill_n(row_.data() + start_.back(), kAhead + 1, 0);
-    for (Index k = 0; k < start_.back(); ++k) row_.data()[k] = position[input.row[k]];
-    std::copy_n(input.value, start_.back(), value_.data());
     const double total = weights.empty() ? static_cast<double>(rows_)
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     for (Index j = 0; j < input.columns; ++j) {
+      for (Index k = start_[j]; k < start_[j + 1]; ++k) row_.data()[k] = position[input.row[k]];
+      std::copy(input.value + start_[j], input.value + start_[j + 1], value_.data() + start_[j]);
       sort_by_row(j, runtime);
-      const double as_given = variance(non_zeros(j), weights, total);
-      subtract_anchors(j, groups);
-      summaries_[j] = summarise(non_zeros(j), groups);
-      summaries_[j].variance = as_given;
+      ColumnSummary& summary = summaries_[j];
+      summary = KLNCC_DISPATCH(summarise)(non_zeros(j), weights, total);
+      if (input.may_be_centred && groups.may_be_filled(non_zeros(j))) {
+        subtract_anchors(j, groups);
+        measure_within_groups(non_zeros(j), groups, summary);
+      }
+      first_anchor_.push_back(length(anchors_));
       if (j % 64 == 0) runtime.poll();
     }
   }
@@ -183,7 +194,6 @@ class SparseMatrix : public Matrix {
       for (Index e = k; e < next; ++e) value[e] -= anchor;
       anchors_.push_back({x.row[k], x.row[next - 1] + 1, anchor});
     }
-    first_anchor_.push_back(length(anchors_));
   }
 
   // A radix sort, a byte at a time.
@@ -206,9 +216,8 @@ class SparseMatrix : public Matrix {
     }
   }
 
-  static ColumnSummary summarise(NonZeros x, const Groups& groups) {
-    ColumnSummary summary;
-    summary.entries = x.count;
+  static void measure_within_groups(NonZeros x, const Groups& groups, ColumnSummary& summary) {
+    summary.largest_value = summary.squares = 0;
     for (Index k = 0; k < x.count;) {
       const Index filled = groups.filled_from(x, k);
       const double anchor = filled > 0 ? x.value[k] : 0;
@@ -217,17 +226,6 @@ class SparseMatrix : public Matrix {
         summary.squares += x.value[k] * x.value[k];
       }
     }
-    return summary;
-  }
-
-  static double variance(NonZeros x, const Doubles& weights, double total) {
-    const auto weight = [&](Index k) { return weights.empty() ? 1 : weights[x.row[k]]; };
-    double mean = 0, stored = 0, squares = 0;
-    for (Index k = 0; k < x.count; ++k) mean += weight(k) * x.value[k], stored += weight(k);
-    mean /= total;
-    for (Index k = 0; k < x.count; ++k)
-      squares += weight(k) * (x.value[k] - mean) * (x.value[k] - mean);
-    return (squares + std::max(total - stored, 0.0) * mean * mean) / total;
   }
 
   Index rows_;
@@ -243,7 +241,7 @@ class SinglePrecisionSparse : public Matrix {
  public:
   SinglePrecisionSparse(const SparseMatrix& original, const double* values, Index count)
       : original_(original), value_(count) {
-    KLNCC_DISPATCH(convert<double, float>)(values, count, value_.data());
+    convert(values, count, value_.data());
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {

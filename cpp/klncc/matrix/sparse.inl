@@ -27,21 +27,55 @@ void dot_columns(const SparseColumns<T>& x, const Index* columns, Index count, c
                  Lane* out) {
   using Row = Pack<T, W>;
   for (Index c = 0; c < count; ++c) {
-    // Two sums, so that an addition need not wait for the last.
-    Row even = T{0}, odd = T{0};
+    // Several sums, so that an addition need not wait for the last.
+    constexpr int kSums = W == 1 ? 4 : 2;
+    Row sums[kSums];
+    KLNCC_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = T{0};
     Index k = x.start[columns[c]];
-    for (const Index end = x.start[columns[c] + 1]; k < end; k += 2) {
-      prefetch_ahead<W>(x.row + k, rows), prefetch_ahead<W>(x.row + k + 1, rows);
-      even += Row::load(rows + Index{x.row[k]} * W) * x.value[k];
-      if (k + 1 < end) odd += Row::load(rows + Index{x.row[k + 1]} * W) * x.value[k + 1];
+    const Index end = x.start[columns[c] + 1];
+    for (; k + kSums <= end; k += kSums) {
+      KLNCC_UNROLL for (int s = 0; s < kSums; ++s) {
+        prefetch_ahead<W>(x.row + k + s, rows);
+        sums[s] += Row::load(rows + Index{x.row[k + s]} * W) * x.value[k + s];
+      }
     }
-    T sum[W];
-    (even + odd).store(sum);
-    (Pack<double, W>::load(out[c].value) + Pack<double, W>::load(sum)).store(out[c].value);
+    for (; k < end; ++k) sums[0] += Row::load(rows + Index{x.row[k]} * W) * x.value[k];
+    KLNCC_UNROLL for (int s = 1; s < kSums; ++s) sums[0] += sums[s];
+    (Pack<double, W>::load(out[c].value) + sums[0].template as<double>()).store(out[c].value);
   }
 }
 
-template <class From, class To>
-void convert(const From* values, Index count, To* out) {
-  for (Index i = 0; i < count; ++i) out[i] = static_cast<To>(values[i]);
+using Eight = Pack<double, 8>;
+
+// Eight entries from the k-th on, or as many as are left. The others get no weight.
+struct Entries {
+  Eight value, weight;
+
+  KLNCC_INLINE Entries(NonZeros all, const Doubles& by_row, Index k) : weight(1) {
+    if (by_row.empty() && k + 8 <= all.count) {
+      value = Eight::load(all.value + k);
+      return;
+    }
+    double values[8] = {}, own[8] = {};
+    for (Index e = k; e < std::min(k + 8, all.count); ++e)
+      values[e - k] = all.value[e], own[e - k] = by_row.empty() ? 1 : by_row[all.row[e]];
+    value = Eight::load(values), weight = Eight::load(own);
+  }
+};
+
+// For a column as it is stored. `total` is that of the weights, which are empty if all are 1.
+ColumnSummary summarise(NonZeros x, const Doubles& weights, double total) {
+  Eight sum = 0, stored = 0, squares = 0, largest = 0, spread = 0;
+  for (Index k = 0; k < x.count; k += 8) {
+    const auto [value, weight] = Entries(x, weights, k);
+    sum += value * weight, stored += weight;
+    squares += value * value, largest = max(largest, abs(value));
+  }
+  const double mean = sum.sum() / total;
+  for (Index k = 0; k < x.count; k += 8) {
+    const auto [value, weight] = Entries(x, weights, k);
+    spread += (value - mean) * (value - mean) * weight;
+  }
+  const double zeros = std::max(total - stored.sum(), 0.0) * mean * mean;
+  return {(spread.sum() + zeros) / total, largest.largest(), squares.sum(), x.count};
 }

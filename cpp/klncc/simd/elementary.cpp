@@ -6,6 +6,14 @@
 namespace klncc {
 
 void exponentiate(double* values, Index count) { KLNCC_DISPATCH(exp_in_place)(values, count); }
+void exponentiate(float* values, Index count) { KLNCC_DISPATCH(exp_of_floats)(values, count); }
+
+void convert(const float* values, Index count, double* out) {
+  KLNCC_DISPATCH(convert<float, double>)(values, count, out);
+}
+void convert(const double* values, Index count, float* out) {
+  KLNCC_DISPATCH(convert<double, float>)(values, count, out);
+}
 
 void take_logarithms(double* values, Index count) { KLNCC_DISPATCH(log_in_place)(values, count); }
 

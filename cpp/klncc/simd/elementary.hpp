@@ -8,6 +8,11 @@ namespace klncc {
 
 // For values up to 700. Those below -700 give zero.
 void exponentiate(double* values, Index count);
+// For values up to 80. Those below -80 give zero.
+void exponentiate(float* values, Index count);
+
+void convert(const float* values, Index count, double* out);
+void convert(const double* values, Index count, float* out);
 
 // For positive, normal values.
 void take_logarithms(double* values, Index count);

@@ -22,6 +22,19 @@ KLNCC_INLINE Vector exp_of(Vector x) {
   return x < -700.0 ? Vector{} : series * power;
 }
 
+using Floats = VectorOf<float, 2 * kStep>::Type;
+using FloatBits = VectorOf<std::uint32_t, 2 * kStep>::Type;
+
+KLNCC_INLINE Floats exp_of(Floats x) {
+  constexpr float kRounder = 0x1.8p23f;
+  const Floats shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;
+  const Floats r = x - n * float{kLn2High} - n * float{kLn2Low}, r2 = r * r;
+  const Floats even = (r2 * (1 / 720.0f) + 1 / 24.0f) * r2 + 0.5f,
+               odd = r2 * (1 / 120.0f) + 1 / 6.0f;
+  const Floats power = (Floats)(((FloatBits)shifted + 127) << 23);
+  return x < -80.0f ? Floats{} : (((odd * r + even) * r2 + r) + 1.0f) * power;
+}
+
 // x = 2^n m with m in [√½, √2), and log m = 2 atanh(s) for s = (m − 1)/(m + 1).
 KLNCC_INLINE Vector log_of(Vector x) {
   constexpr std::uint64_t kOne = 0x3ff0000000000000, kRootHalf = 0x3fe6a09e667f3bcd;
@@ -35,23 +48,31 @@ KLNCC_INLINE Vector log_of(Vector x) {
   return n * kLn2High + (2.0 * s + (series * s2 * s + n * kLn2Low)) + (x - x);
 }
 
-template <Vector (*function)(Vector)>
-KLNCC_INLINE void in_place(double* values, Index count) {
-  for (; count >= kStep; count -= kStep, values += kStep) {
-    auto pack = Pack<double, kStep>::load(values);
+template <class V, V (*function)(V), class T>
+KLNCC_INLINE void in_place(T* values, Index count) {
+  constexpr int kCount = sizeof(V) / sizeof(T);
+  for (; count >= kCount; count -= kCount, values += kCount) {
+    auto pack = Pack<T, kCount>::load(values);
     pack.part[0] = function(pack.part[0]);
     pack.store(values);
   }
   if (count == 0) return;
-  Vector tail = Vector{} + 1.0;
-  std::memcpy(&tail, values, count * sizeof(double));
+  V tail = V{} + T{1};
+  std::memcpy(&tail, values, count * sizeof(T));
   tail = function(tail);
-  std::memcpy(values, &tail, count * sizeof(double));
+  std::memcpy(values, &tail, count * sizeof(T));
 }
 
-void exp_in_place(double* values, Index count) { in_place<exp_of>(values, count); }
+void exp_in_place(double* values, Index count) { in_place<Vector, exp_of>(values, count); }
 
-void log_in_place(double* values, Index count) { in_place<log_of>(values, count); }
+void exp_of_floats(float* values, Index count) { in_place<Floats, exp_of>(values, count); }
+
+void log_in_place(double* values, Index count) { in_place<Vector, log_of>(values, count); }
+
+template <class From, class To>
+void convert(const From* values, Index count, To* out) {
+  for (Index i = 0; i < count; ++i) out[i] = static_cast<To>(values[i]);
+}
 
 // The exponents are added and the mantissas multiplied, in 16 lanes, which are then folded into W.
 template <int W>

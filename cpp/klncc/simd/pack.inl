@@ -49,6 +49,13 @@ struct Pack {
     }
   }
 
+  template <class Other>
+  KLNCC_INLINE Pack<Other, W> as() const {
+    if constexpr (std::is_same_v<T, Other>) return *this;
+    T values[W];
+    store(values);
+    return Pack<Other, W>::load(values);
+  }
   KLNCC_INLINE Lane to_lane() const {
     Lane lane;
     store(lane.value);
@@ -64,6 +71,14 @@ struct Pack {
     double values[W];
     store(values);
     return *std::max_element(values, values + W);
+  }
+
+  KLNCC_INLINE bool any_nonzero() const {
+    T values[W];
+    store(values);
+    int count = 0;
+    KLNCC_PRAGMA(GCC unroll 1) for (int k = 0; k < W; ++k) count += values[k] != 0;
+    return count > 0;
   }
 
   using Self = Pack;
@@ -99,31 +114,31 @@ KLNCC_INLINE Pack<T, W> abs(const Pack<T, W>& pack) {
 }
 
 // The largest and smallest of one or more rows of lanes, which lie `stride` apart.
-template <int W>
+template <int W, class T = double>
 struct Extremes {
-  Pack<double, W> top, bottom;
+  Pack<T, W> top, bottom;
 
-  KLNCC_INLINE Extremes(const double* values, Index rows, Index stride = W) {
-    top = bottom = Pack<double, W>::load(values);
+  KLNCC_INLINE Extremes(const T* values, Index rows, Index stride = W) {
+    top = bottom = Pack<T, W>::load(values);
     Index i = 1;
     if constexpr (W == 1) {
       // One lane alone would wait for each comparison, so a long run is folded into many.
       if (stride == 1 && rows >= 4 * kLanes) {
-        const Extremes<kLanes> folded(values, rows / kLanes);
+        const Extremes<kLanes, T> folded(values, rows / kLanes);
         top = folded.top.largest(), bottom = -(folded.bottom * -1).largest();
         i = rows / kLanes * kLanes;
       }
     }
     for (; i < rows; ++i) {
-      const auto row = Pack<double, W>::load(values + i * stride);
+      const auto row = Pack<T, W>::load(values + i * stride);
       top = max(top, row), bottom = min(bottom, row);
     }
   }
 };
 
 // Σ_i weights[i] · values[i], over rows of lanes.
-template <int W>
-KLNCC_INLINE Pack<double, W> weighted_sum(const double* values, const double* weights, Index rows) {
+template <int W, class T>
+KLNCC_INLINE Pack<double, W> weighted_sum(const T* values, const double* weights, Index rows) {
   Pack<double, W> sum = 0;
   Index i = 0;
   if constexpr (W == 1) {
@@ -146,12 +161,12 @@ template <int C, class T, int W>
   if (begin >= end) return;
   Pack<T, W> tile[C];
   const T* column[C];
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = sums[c], column[c] = columns[c];
+  KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0}, column[c] = columns[c];
   for (Index i = begin; i < end; ++i) {
     const auto value = Pack<T, W>::load(values + i * W);
     KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * column[c][i];
   }
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = tile[c];
+  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
 }
 
 // The number of columns whose sums fit in three quarters of the registers, up to eight.

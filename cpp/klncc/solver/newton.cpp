@@ -111,8 +111,7 @@ class Newton {
     } else {
       wanted_ = level_.outside && !batch_.unpenalised ? all_of(size) : members();
     }
-    const Request request{width_for(batch_.count),
-                          level_.in_double ? Precision::kDouble : Precision::kSingle,
+    const Request request{open_, level_.in_double ? Precision::kDouble : Precision::kSingle,
                           batch_.unpenalised && level_.in_double};
     state_.smooth.evaluate(state_.trial, members(), wanted_, request);
   }

@@ -12,9 +12,9 @@ constexpr double kFastestRate = 1e-3, kSlowestRate = 0.99;
 constexpr double kReductionPerRate = 0.7, kLoosestReduction = 0.3;
 
 // Single precision.
-constexpr double kLeastEntriesForSingle = 20'000;  // fewer don't repay the conversion
-constexpr double kLeastColumnsForSingle = 12;  // with fewer, the likelihood takes most of the time
-constexpr double kFirstSingleFloor = 5e-7;     // a few roundings of a float
+constexpr double kLeastEntriesForSingle = 8'000;  // fewer don't repay the conversion
+constexpr double kLeastColumnsForSingle = 3;      // with fewer, a step has little work to halve
+constexpr double kFirstSingleFloor = 5e-7;        // a few roundings of a float
 // Progress slower than this at a kkt under that is noise, and the floor is raised above it.
 constexpr double kStalledRate = 0.7, kHighestStall = 2e-5, kFloorMargin = 2;
 constexpr double kNearFloor = 10;  // times the floor, where noise shows in a difference
@@ -33,7 +33,6 @@ constexpr int kKktSweepGap = 2;  // iterations for new columns to settle
 
 // The Hessian.
 constexpr int kFreshIterations = 2;  // that a batch takes even with a new one
-constexpr int kWastePerCost = 2;     // a new one saves about half of the wasted iterations
 // A lane's own Hessian finishes it in about three iterations. Many lanes gain far less from one.
 constexpr int kIterationsWithOwn = 3, kIterationsWithShared = 14;
 constexpr int kLeastSharedAge = 3;  // iterations, beyond its cost, before a shared one is judged
@@ -109,8 +108,6 @@ bool Schedule::hessian_due(double cost, Progress now, bool one_lane_left) const 
   return age >= cost + kLeastSharedAge && iterations_to_go(now) > cost + kIterationsWithShared;
 }
 
-bool Schedule::hessian_due_for_new_batch(double cost) const {
-  return wasted_ > kWastePerCost * cost;
-}
+bool Schedule::hessian_due_for_new_batch(double cost) const { return wasted_ > cost; }
 
 }  // namespace klncc

@@ -53,7 +53,7 @@ LaneMask unbounded_further_on(SolverState& state, const Batch& batch) {
   const WorkingSet& set = state.set;
   Iterate far(state.smooth.size());
   for (Index j : set.coefficients()) far.theta[j] = state.current.theta[j] * kFarOut;
-  state.smooth.evaluate(far, set.coefficients(), {}, {width_for(batch.count), Precision::kDouble});
+  state.smooth.evaluate(far, set.coefficients(), {}, {batch.lanes(), Precision::kDouble});
   const Lanes theta = set.linearisation(far).theta, zero(theta.size());
   for (Index g = 0; g < set.penalty().groups(); ++g)
     far.value += set.penalty().change(g, zero.data(), theta.data(), batch.strength);

@@ -103,11 +103,35 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
   });
 }
 
+// The last few lanes of a batch change places with leading ones, so that the work is narrower.
 void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wanted,
                           Request request) {
+  const int width = width_for(request.lanes.count());
+  std::vector<std::pair<int, int>> places;
+  for (int lane = width, spare = 0; lane < kLanes; ++lane) {
+    if (!request.lanes[lane]) continue;
+    while (request.lanes[spare]) ++spare;
+    places.emplace_back(lane, spare++);
+  }
+  if (places.empty()) return evaluate_leading(at, support, wanted, request, width);
+  const auto exchange = [&](Lane& values) {
+    for (const auto& [lane, spare] : places) std::swap(values[lane], values[spare]);
+  };
+  const auto exchange_inputs = [&] {
+    for (Index j : support) exchange(at.theta[j]);
+    for (Lane& weight : linear_weights_) exchange(weight);
+  };
+  exchange_inputs();
+  evaluate_leading(at, support, wanted, request, width);
+  exchange_inputs();
+  for (Index j : wanted) exchange(at.gradient[j]);
+  for (Lane* values : {&at.value, &at.loss, &at.target_loss, &at.spread}) exchange(*values);
+}
+
+void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Indices& wanted,
+                                  Request request, int width) {
   at.value = at.loss = at.spread = 0;
-  const std::vector<Product> product{
-      {support, wanted, at.theta.data(), at.gradient.data(), request.width}};
+  const std::vector<Product> product{{support, wanted, at.theta.data(), at.gradient.data(), width}};
   vectorised([&] {
     for (Index j : wanted) at.gradient[j] = linear_slope(j);
     if (linear_weights_.empty()) return;
@@ -117,12 +141,19 @@ void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wa
     const Block& block = problem_.blocks[k];
     Lanes losses(block.study.segment_starts().size() - 1);
     std::vector<Range> ranges(losses.size());
-    pass(k, product, Operand::kIterate, request.precision,
-         [&](Index segment, RowValues lp, Runtime& own) {
-           block.study.add_offset(lp);
-           if (request.spread) ranges[segment] = range_of(lp);
-           losses[segment] = block.study.likelihood().evaluate(lp, own);
-         });
+    const auto exactly = [&](Index segment, RowValues lp, Runtime& own) {
+      block.study.add_offset(lp);
+      if (request.spread) ranges[segment] = range_of(lp);
+      losses[segment] = block.study.likelihood().evaluate(lp, own);
+    };
+    const auto roughly = [&](Index segment, RowFloats lp, Runtime& own) {
+      losses[segment] = block.study.likelihood().evaluate_floats(lp, own);
+    };
+    if (&matrix(k, request.precision) != &block.study.matrix() && block.study.takes_floats()) {
+      pass(k, product, Operand::kIterate, request.precision, RowFunction<float>(roughly));
+    } else {
+      pass(k, product, Operand::kIterate, request.precision, RowFunction<double>(exactly));
+    }
     Range whole;
     for (const Range& range : ranges) whole.include(range);
     at.spread = max(at.spread, whole.top - whole.bottom);

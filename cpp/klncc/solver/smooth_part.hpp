@@ -10,9 +10,9 @@ namespace klncc {
 enum class Precision { kSingle, kDouble };
 
 struct Request {
-  int width;
+  LaneMask lanes;  // The others' results mean nothing.
   Precision precision;
-  bool spread = false;
+  bool spread = false;  // only in double precision
 };
 
 // A point in each lane. Its arrays have an entry for every coefficient.
@@ -95,6 +95,8 @@ class SmoothPart {
     return operand == Operand::kIterate ? listed[i] : i;
   }
 
+  void evaluate_leading(Iterate& at, const Indices& support, const Indices& wanted, Request request,
+                        int width);
   const Matrix& matrix(Index block, Precision precision);
   Indices columns_in_use(Index block, const Indices& coefficients, const Lane* values,
                          Operand operand, Lane* coef) const;

@@ -22,8 +22,8 @@ struct WeightedColumns {
     float curvature = 0, mean = 0, sum = 0;  // `sum` is of √W times the entries
   };
 
-  std::vector<float> root;  // √W
-  double total = 0;         // of W
+  std::vector<float> root, inverse_root;  // √W, and 1/√W
+  double total = 0;                       // of W
   Buffer<Entry> entries;
   Index used = 0;
   std::vector<Column> columns;  // by coefficient, filled in on first use

@@ -1,3 +1,32 @@
+// Fills in √W and its inverse, and returns the total of W.
+double take_roots(double* bound, double least, double weight, WeightedColumns& x) {
+  const Index rows = length(x.root);
+  float* __restrict root = x.root.data(), * __restrict inverse = x.inverse_root.data();
+  for (Index i = 0; i < rows; ++i) {
+    bound[i] = root[i] =
+        std::sqrt(static_cast<float>((bound[i] > least ? bound[i] : least) * weight));
+    inverse[i] = 1 / root[i];
+  }
+  return weighted_sum<1>(bound, bound, rows).sum();
+}
+
+void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
+                   WeightedColumns::Column& column) {
+  WeightedColumns::Entry* entry = x.entries.data() + x.used;
+  const float* roots = x.root.data();
+  double sum = 0, squares = 0;
+  for (Index k = 0; k < given.count; ++k) {
+    const double root = roots[given.row[k]], value = given.value[k] * unit * root;
+    entry[k] = {given.row[k], static_cast<float>(value)};
+    sum += value * root, squares += value * value;
+  }
+  std::fill_n(entry + given.count, kAhead, WeightedColumns::Entry{0, 0});
+  column.begin = x.used, column.end = x.used += given.count;
+  column.sum = sum, column.mean = sum / x.total;
+  column.curvature =
+      std::max(squares - sum * sum / x.total, kLeastCurvatureShare * squares + kLeastCurvature);
+}
+
 // Works on the step d = x − θ, so that single precision is relative to the step and not to θ.
 template <int W>
 class Sweeps {
@@ -27,22 +56,25 @@ class Sweeps {
   // Moves on by the momentum, and gives the rows the true model's gradient there.
   void restart_rows(const Curvature& curvature, double weight, Runtime& runtime) {
     momentum_ = Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
-    const Scratch<double> lanes(runtime, rows_ * W);
-    float *response = this->response(), *base = response + rows_ * W, *last = base + rows_ * W;
-    const float* root = x_.root.data();
+    const Scratch<float> lanes(runtime, rows_ * W);
+    float *__restrict response = this->response(), *__restrict base = response + rows_ * W,
+          *__restrict last = base + rows_ * W, *__restrict moved_rows = lanes.data();
+    const float* inverse_root = x_.inverse_root.data();
+    const Row momentum = momentum_;
     const bool first = !std::exchange(restarted_, true);
     for (Index i = 0; i < rows_; ++i) {
       Row reached = Row::load(response + i * W), moved = reached;
       if (!first) {
         reached += Row::load(base + i * W);
-        moved = reached + (reached - Row::load(last + i * W)) * momentum_;
+        moved = reached + (reached - Row::load(last + i * W)) * momentum;
       }
       reached.store(last + i * W), moved.store(base + i * W);
-      (moved * (1 / root[i])).store(lanes.data() + i * W);
+      (moved * inverse_root[i]).store(moved_rows + i * W);
     }
-    curvature.apply({lanes.data(), rows_, W}, runtime);
+    curvature.apply_to_floats({moved_rows, rows_, W}, runtime);
     for (Index i = 0; i < rows_; ++i) {
-      const Row exact = Row::load(lanes.data() + i * W) * (static_cast<float>(weight) / root[i]);
+      const Row exact =
+          Row::load(moved_rows + i * W) * (static_cast<float>(weight) * inverse_root[i]);
       exact.store(response + i * W);
       (Row::load(base + i * W) - exact).store(base + i * W);
     }
@@ -52,12 +84,14 @@ class Sweeps {
   Lane sweep() {
     Row largest = 0, uphill = 0, total = 0;  // `total` is that of √W times the response
     float* rows = response();
+    const bool uncached = W > 1 && rows_ * W > kCachedValues;
     for (Index i = 0; i < length(members_); ++i) {
       const WeightedColumns::Column column = x_.columns[members_[i]];
       const Entry *begin = x_.entries.data() + column.begin, *end = x_.entries.data() + column.end;
       const Row reached = get(i, kStep), curvature = get(i, kCurvature);
       const Row start = reached + (reached - get(i, kLastStep)) * momentum_;
-      const Row others = dot(begin, end, rows) - total * column.mean - start * column.curvature;
+      const Row product = uncached ? dot<true>(begin, end, rows) : dot<false>(begin, end, rows);
+      const Row others = product - total * column.mean - start * column.curvature;
       const Row minus_inverse = Row(-1) / curvature;
       const Row step =
           min(max(get(i, kStepToZero), (get(i, kSlopeIfPositive) + others) * minus_inverse),
@@ -66,7 +100,7 @@ class Sweeps {
       reached.store(at(i, kLastStep)), step.store(at(i, kStep));
       largest = max(largest, abs(move * curvature));
       uphill += move * curvature * (reached - step);
-      if (abs(move).largest() == 0) continue;
+      if (!move.any_nonzero()) continue;
       total += move * column.sum;
       for (const Entry* entry = begin; entry != end; ++entry) {
         float* row = rows + Index{entry->row} * W;
@@ -107,18 +141,17 @@ class Sweeps {
   // to give √W X d, and √W X d after the sweep before.
   float* response() const { return by_row_.data(); }
 
+  template <bool kFetches>
   KLNCC_INLINE static Row dot(const Entry* entry, const Entry* end, const float* rows) {
-    Row even = 0, odd = 0;
-    for (; entry + 1 < end; entry += 2) {
-      if (W > 1) {
-        __builtin_prefetch(rows + Index{entry[kAhead - 2].row} * W);
-        __builtin_prefetch(rows + Index{entry[kAhead - 1].row} * W);
+    Row sums[4] = {0, 0, 0, 0};
+    for (; end - entry >= 4; entry += 4) {
+      KLNCC_UNROLL for (int k = 0; k < 4; ++k) {
+        if (kFetches) __builtin_prefetch(rows + Index{entry[kAhead - 4 + k].row} * W);
+        sums[k] += Row::load(rows + Index{entry[k].row} * W) * entry[k].value;
       }
-      even += Row::load(rows + Index{entry[0].row} * W) * entry[0].value;
-      odd += Row::load(rows + Index{entry[1].row} * W) * entry[1].value;
     }
-    if (entry != end) even += Row::load(rows + Index{entry->row} * W) * entry->value;
-    return even + odd;
+    for (; entry != end; ++entry) sums[0] += Row::load(rows + Index{entry->row} * W) * entry->value;
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 
   const WeightedColumns& x_;

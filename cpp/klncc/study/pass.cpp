@@ -79,7 +79,12 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
   if (!steps || !matrix.divisible() || study.rows() <= kCachedRows ||
       !std::all_of(products.begin(), products.end(), few_inputs)) {
     const auto apply = [&](Index, RowValues values, Runtime& own) { curvature.apply(values, own); };
-    return pass_over_rows(study, matrix, products, apply, runtime);
+    const auto roughly = [&](Index, RowFloats values, Runtime& own) {
+      curvature.apply_to_floats(values, own);
+    };
+    return &matrix != &study.matrix() && curvature.takes_floats()
+               ? pass_over_rows<float>(study, matrix, products, roughly, runtime)
+               : pass_over_rows<double>(study, matrix, products, apply, runtime);
   }
   const Prepared columns(study, matrix, products, runtime);
   const Index count = length(products);
@@ -89,8 +94,9 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
   });
 }
 
+template <class T>
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
-                    const RowFunction& function, Runtime& runtime) {
+                    const RowFunction<T>& function, Runtime& runtime) {
   if (products.empty()) return;
   const Prepared columns(study, matrix, products, runtime);
   Indices first_sum{0};
@@ -117,8 +123,8 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
       for (Index k = first; k < last; ++k) {
         const Index rows = cuts[s + 1] - cuts[s];
         const int width = products[k].width;
-        const Scratch<double> lanes(own, rows * width);
-        const RowValues values{lanes.data(), rows, width, cuts[s]};
+        const Scratch<T> lanes(own, rows * width);
+        const RowsOf<T> values{lanes.data(), rows, width, cuts[s]};
         columns.inputs[k]->multiply(products[k].coef, values, own);
         function(s, values, own);
         columns.outputs[k]->correlate(values, sums_of(band, k), own);
@@ -139,5 +145,9 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
     }
   });
 }
+template void pass_over_rows(const Study&, const Matrix&, const std::vector<Product>&,
+                             const RowFunction<float>&, Runtime&);
+template void pass_over_rows(const Study&, const Matrix&, const std::vector<Product>&,
+                             const RowFunction<double>&, Runtime&);
 
 }  // namespace klncc

@@ -17,13 +17,15 @@ struct Product {
 };
 
 // Applies f in place to one of the study's segments, given by number. Threads may call it at once.
-using RowFunction = std::function<void(Index, RowValues, Runtime&)>;
+template <class T>
+using RowFunction = std::function<void(Index, RowsOf<T>, Runtime&)>;
 
 // `matrix` is the study's, or its approximation.
+template <class T>
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
-                    const RowFunction& function, Runtime& runtime);
+                    const RowFunction<T>& function, Runtime& runtime);
 
-// The same where f is the study's curvature.
+// The same where f is the study's curvature. With an approximation, the rows may be floats.
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const Curvature& curvature, Runtime& runtime);
 

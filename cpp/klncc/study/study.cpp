@@ -2,19 +2,18 @@
 
 namespace klncc {
 
-Study Study::least_squares(const SparseInput& input, const Doubles& target, Runtime& runtime) {
+Study Study::least_squares(SparseInput input, const Doubles& target, Runtime& runtime) {
   Study study;
-  // A matrix may centre a column that has no zero, which would change these squares. So R gets a
-  // last row of zeros, with a target of zero.
-  const Index rows = length(target) + 1;
+  const Index rows = length(target);
   study.order_ = std::make_shared<RowOrder>(RowOrder{all_of(rows), {0, rows}});
+  input.may_be_centred = false;
   study.matrix_ = make_matrix(input, *study.order_, {}, runtime);
   study.likelihood_ = gaussian_likelihood();
   Doubles offset(rows);
   std::transform(target.begin(), target.end(), offset.begin(), std::negate<>());
   study.offset_ = std::make_shared<Doubles>(std::move(offset));
   study.segment_starts_ = {0, study.rows()};
-  study.contrasts_ = length(target);
+  study.contrasts_ = rows;
   return study;
 }
 

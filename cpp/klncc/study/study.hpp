@@ -32,7 +32,7 @@ class Study {
   }
 
   // Rows R and targets t that add ½‖Rβ − t‖² to an objective.
-  static Study least_squares(const SparseInput& input, const Doubles& target, Runtime& runtime);
+  static Study least_squares(SparseInput input, const Doubles& target, Runtime& runtime);
 
   // `extra` has an entry for each of the caller's rows.
   Study with_added_offset(const double* extra) const;
@@ -62,6 +62,8 @@ class Study {
   Index contrasts() const { return contrasts_; }
 
   void add_offset(RowValues lp) const;
+  // Whether an approximation's rows are best kept as floats. An offset could swamp their digits.
+  bool takes_floats() const { return !offset_ && likelihood_->takes_floats(); }
 
   struct Origin {
     double loss;

@@ -7,7 +7,6 @@ score follows the coefficients of the columns.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,7 +21,8 @@ from klncc._data.column import Floats, Mask, listing
 from klncc._design.alignment import Aligned
 from klncc._inference.covariance import embed, invert
 from klncc._inference.own_fit import OwnEstimate, OwnFit
-from klncc._solver.problem import Block, Problem, Solution
+from klncc._solver.problem import Block, Problem
+from klncc._solver.solution import Solution, Solutions
 from klncc._storage import stored
 from klncc.errors import DataError
 
@@ -84,7 +84,10 @@ class Adaptive(ExternalTerm):
             free=np.r_[problem.free, wider.varies[-1]],
         )
 
-    def reported(self, solution: Solution) -> Solution:
+    def reported(self, solutions: Solutions) -> Solutions:
+        return Solutions.of([*map(self._on_columns, solutions)])
+
+    def _on_columns(self, solution: Solution) -> Solution:
         """β = s·β̃ + δ."""
         coef, diverging = solution.coef.copy(), set(solution.diverging)
         coef[:-1] += np.nan_to_num(coef[-1]) * self._direction
@@ -126,8 +129,8 @@ class Adaptive(ExternalTerm):
         how = kept if lacks.any() else self.lacking.describe(self.target)
         return [f"Borrows from {self.model.label} adaptively{how}"]
 
-    def warnings(self, solutions: Sequence[Solution]) -> list[str]:
-        slope = np.median([solution.coef[-1] for solution in solutions])
+    def warnings(self, solutions: Solutions) -> list[str]:
+        slope = np.median(solutions.coef[:, -1])
         if not (slope < 0 and self._is_reversed):
             return super().warnings(solutions)
         return [

@@ -53,7 +53,7 @@ class BoundExternal:
         return study.times(self.coef) + row_products(self.omitted.T, self.omitted_coef)
 
     def take(self, rows: Array) -> BoundExternal:
-        return replace(self, omitted=self.omitted[:, rows])
+        return replace(self, omitted=self.omitted.take(rows, axis=1))
 
 
 def bind_score(name: Any, score: Any, covers: Any, table: Provenance) -> BoundExternal:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -19,7 +18,7 @@ from klncc._data.column import Array, Floats, Mask
 from klncc._inference.covariance import embed, invert
 from klncc._inference.influence import Influence
 from klncc._inference.residuals import Scores
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution, Solutions
 
 _LEAST_RIDGE = 1e-4  # picks one set of coefficients for a score when there are too many columns
 
@@ -131,7 +130,7 @@ class ExternalTerm(Way):
         how = f"by {self.method}, eta = {setting.eta[self.index]:.4g}"
         return [f"Borrows from {self.model.label} {how}{self.lacking.describe(self.target)}"]
 
-    def warnings(self, solutions: Sequence[Solution]) -> list[str]:
+    def warnings(self, solutions: Solutions) -> list[str]:
         if not self.lacking.adjusted.any() or (self.model.covered & self.target.study.varies).any():
             return []
         return [

@@ -13,7 +13,8 @@ from klncc._data.column import Floats, Mask
 from klncc._design.study import Study
 from klncc._inference.influence import Influence
 from klncc._inference.own_fit import OwnEstimate
-from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
+from klncc._solver.problem import MAX_DENSE_COLUMNS
+from klncc._solver.solution import Solution
 from klncc.errors import DataError
 
 Absent: TypeAlias = Literal["auto", "adjust", "zero"]

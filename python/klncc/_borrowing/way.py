@@ -16,7 +16,8 @@ from klncc._design.study import Study
 from klncc._inference.influence import Influence
 from klncc._inference.own_fit import OwnFit
 from klncc._solver.penalty import Penalty
-from klncc._solver.problem import Problem, Solution
+from klncc._solver.problem import Problem
+from klncc._solver.solution import Solution, Solutions
 from klncc._storage import stored
 
 Axis: TypeAlias = tuple[float, ...]
@@ -164,12 +165,12 @@ class Way(ABC):
         """The answer at λ = 0, if this is the only lender and needs no solver. It may refuse."""
         return None
 
-    def reported(self, solution: Solution) -> Solution:
+    def reported(self, solutions: Solutions) -> Solutions:
         """From the coefficients of its problem to those of the columns."""
-        return solution
+        return solutions
 
     def discord(self, setting: Setting, solution: Solution) -> Discord | None:
         return None
 
-    def warnings(self, solutions: Sequence[Solution]) -> list[str]:
+    def warnings(self, solutions: Solutions) -> list[str]:
         return []

@@ -30,7 +30,7 @@ class Columns(NamedTuple):
         return Columns(coding.columns, coding.column_terms, coding)
 
     def labels(self) -> pd.Index[Any]:
-        return _index(self.names).copy(deep=True)
+        return _index(self.names)[np.arange(len(self.names))]  # the quickest way to a deep copy
 
 
 @lru_cache(maxsize=4)

@@ -168,7 +168,7 @@ class Design(ABC):
     def training_rows(self, held_out: Mask) -> Array:
         """The rows to fit on: none of those held out, nor any other row of their people."""
         if self.person is None:
-            return np.flatnonzero(~held_out)
+            return (~held_out).nonzero()[0]
         kept = np.bincount(self.person, held_out)[self.person] == 0
         if not (kept & self.event).any():
             raise DataError(

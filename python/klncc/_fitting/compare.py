@@ -75,7 +75,7 @@ def _outer_fold(
     def linear(rival: TargetPlan, candidates: Grid) -> Floats:
         training = rival.training([kept])
         if candidates.lam is not None and len(points := expand_grid(training, candidates)) == 1:
-            (solution,) = solve(training, points).found
+            solution = solve(training, points).first
         else:
             search = Search(training, candidates, criterion)
             try:

@@ -16,7 +16,8 @@ from klncc._borrowing.way import Axis, Setting, Way
 from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._design.alignment import Aligned, Columns
 from klncc._solver.penalty import Penalty
-from klncc._solver.problem import Problem, Solution
+from klncc._solver.problem import Problem
+from klncc._solver.solution import Solution, Solutions
 
 
 class Plan(ABC):
@@ -67,9 +68,10 @@ class Plan(ABC):
         """Where a target's columns have their coefficients."""
         return self.targets[target].positions
 
-    def loglik(self, solution: Solution) -> float:
-        """NaN with a parent cohort, where the solution's is only an objective."""
-        return np.nan if self.targets[0].study.design.two_phase else solution.loglik
+    def logliks(self, solutions: Solutions) -> Floats:
+        """NaN with a parent cohort, where a solution's is only an objective."""
+        two_phase = self.targets[0].study.design.two_phase
+        return np.full(len(solutions), np.nan) if two_phase else np.array(solutions.loglik)
 
     def problem_key(self, setting: Setting) -> Hashable:
         return tuple(way.problem_key(setting) for way in self.ways)

@@ -18,7 +18,7 @@ from klncc._fitting.parallel import Runner
 from klncc._inference.covariance import ordinary_covariance
 from klncc._inference.own_fit import OwnFit
 from klncc._inference.residuals import score_residuals
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc.errors import DataError
 
 Test: TypeAlias = Literal["lr", "wald", "score"]  # in the order of the core's ScanTest

@@ -21,7 +21,8 @@ from klncc._fitting.parallel import Runner
 from klncc._fitting.plan import Plan
 from klncc._fitting.scoring import held_out_tally, mean_and_error
 from klncc._fitting.solve import expand_grid, solve
-from klncc._solver.problem import Limits, Solution
+from klncc._solver.problem import Limits
+from klncc._solver.solution import Solution
 from klncc.errors import DataError
 
 MOST_REPEATS = 20
@@ -134,7 +135,7 @@ class Search:
         """The fit on all the data."""
         candidate = self.candidates[i]
         if candidate not in self._solutions:
-            self._solutions[candidate] = solve(self.plan, [candidate]).found[0]
+            self._solutions[candidate] = solve(self.plan, [candidate]).first
         return self._solutions[candidate]
 
     def _complexity(self, i: int) -> tuple[float, ...]:
@@ -223,14 +224,16 @@ def _score_fold(
     """Each point's total on the held-out rows (NaN if unfitted), their weight, and separation."""
     designs = (study.design for study, _ in plan.targets)
     training = plan.training([d.training_rows(m) for d, m in zip(designs, held_out, strict=True)])
-    found = solve(training, points, Limits(stop_at_saturation)).found
-    status = np.array([Status.NOT_CONVERGED if s is None else s.status for s in found])
-    coef = np.array([np.zeros(plan.width) if s is None else s.coef for s in found])
+    places, found, _ = solve(training, points, Limits(stop_at_saturation)).finished()
+    coef = np.zeros((len(points), plan.width))
+    coef[places] = found.coef
     coef[np.isnan(coef)] = 0
-    totals, weight = np.zeros(len(points)), 0.0
+    totals, weight, separated = np.full(len(points), np.nan), 0.0, np.zeros(len(points), dtype=bool)
+    totals[places] = 0
+    if Status.SEPARATED in found.status:
+        separated[places] = [status == Status.SEPARATED for status in found.status]
     for k, (whole, part) in enumerate(zip(plan.targets, training.targets, strict=True)):
-        rows = np.flatnonzero(held_out[k])
+        rows = held_out[k].nonzero()[0]
         tally = held_out_tally(whole.study, part.study, rows, coef[:, plan.places(k)], criterion)
         totals, weight = totals + tally.total, weight + tally.weight
-    failed = status == Status.NOT_CONVERGED
-    return np.where(failed, np.nan, totals), weight, (status != Status.CONVERGED) & ~failed
+    return totals, weight, separated

@@ -4,23 +4,40 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
 
 from klncc._borrowing.lacking import mark_separation
 from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._fitting.grid import Grid, falling_lambdas
 from klncc._fitting.plan import Plan
-from klncc._solver.problem import NO_LIMITS, Limits, Problem, Solution
+from klncc._solver.problem import NO_LIMITS, Limits, Problem
+from klncc._solver.solution import Solution, Solutions
 from klncc.errors import DataError
 
 
-class Solutions:
-    """A solution for each setting, or None where its path had ended. `stops` says why."""
+class Solved(NamedTuple):
+    """Solutions of the settings at `places`, which ascend. `stops` says why others have none."""
 
-    def __init__(self, count: int) -> None:
-        self.found: list[Solution | None] = [None] * count
-        self.stops: list[str] = []
+    places: list[int]
+    solutions: Solutions
+    stops: list[str]
+
+    @property
+    def first(self) -> Solution | None:
+        return self.solutions[0] if self.places else None
+
+    def finished(self) -> Solved:
+        """Without the points at which the solver failed."""
+        status = self.solutions.status
+        if Status.NOT_CONVERGED not in status:
+            return self
+        rows = [k for k, each in enumerate(status) if each != Status.NOT_CONVERGED]
+        return Solved([self.places[k] for k in rows], self.solutions.take(rows), self.stops)
 
 
 def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
@@ -39,43 +56,51 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
     return grid.settings(lambdas, plan.width)
 
 
-def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solutions:
-    solutions = Solutions(len(settings))
-    start, remaining = plan.start, []
-    adjusted = any(way.adjusted.any() for way in plan.ways)
+def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solved:
+    places: list[int] = []
+    parts, stops, remaining = [], [], []
     for i, setting in enumerate(settings):
         try:
-            solutions.found[i] = None if setting.lam else plan.closed_form(setting)
+            known = None if setting.lam else plan.closed_form(setting)
         except DataError as reason:
-            solutions.stops.append(str(reason))
+            stops.append(str(reason))
+            continue
+        if known is None:
+            remaining.append(i)
         else:
-            remaining += [i] * (solutions.found[i] is None)
+            places.append(i)
+            parts.append(Solutions.of([known]))
+    start = plan.start
     for problem, indices in _by_problem(plan, settings, remaining):
         for run in _runs(problem, settings, indices):
-            if refusal := problem.refusal(settings[run[0]].lam):
-                solutions.stops.append(refusal)
+            own = [settings[i] for i in run]
+            if refusal := problem.refusal(own[0].lam):
+                stops.append(refusal)
                 continue
-            weights = {eta: plan.linear_weights(eta) for eta in {settings[i].eta for i in run}}
-            points = [
-                [lam * alpha, lam * (1 - alpha), *weights[eta]]
-                for eta, _, alpha, lam in map(settings.__getitem__, run)
-            ]
-            tol = plan.penalised_tol if settings[run[0]].lam else plan.tol
-            found, saturated = problem.solve_path(points, tol, start, limits)
-            start = found[0].coef if found[0].converged else None
-            for way in plan.ways:
-                found = [*map(way.reported, found)]
-            for i, solution in zip(run, found, strict=False):
-                solutions.found[i] = (
-                    mark_separation(plan.ways, settings[i], solution) if adjusted else solution
-                )
-            if (
-                saturated
-                or len(found) < len(run)
-                or Status.NOT_CONVERGED in [s.status for s in found]
-            ):
-                solutions.stops.append(_why_stopped(saturated, found, [settings[i] for i in run]))
-    return solutions
+            tol = plan.penalised_tol if own[0].lam else plan.tol
+            found, saturated = problem.solve_path(_points(plan, own), tol, start, limits)
+            start = found.coef[0] if found.status[0] == Status.CONVERGED else None
+            if saturated or len(found) < len(run) or Status.NOT_CONVERGED in found.status:
+                stops.append(_why_stopped(saturated, found, own))
+            places += run[: len(found)]
+            parts.append(_reported(plan, own, found))
+    if not parts:
+        return Solved([], Solutions(np.zeros((0, plan.width))), stops)
+    order = sorted(range(len(places)), key=places.__getitem__)
+    return Solved(sorted(places), Solutions.joined(parts).take(order), stops)
+
+
+def _points(plan: Plan, settings: list[Setting]) -> list[list[float]]:
+    weights = {eta: plan.linear_weights(eta) for eta in {setting.eta for setting in settings}}
+    return [[lam * alpha, lam * (1 - alpha), *weights[eta]] for eta, _, alpha, lam in settings]
+
+
+def _reported(plan: Plan, settings: list[Setting], found: Solutions) -> Solutions:
+    for way in plan.ways:
+        found = way.reported(found)
+    if settings[0].lam or not any(way.adjusted.any() for way in plan.ways):
+        return found
+    return Solutions.of([*map(partial(mark_separation, plan.ways), settings, found)])
 
 
 def _by_problem(
@@ -102,7 +127,7 @@ def _runs(problem: Problem, settings: Sequence[Setting], indices: list[int]) -> 
     return list(runs.values())
 
 
-def _why_stopped(saturated: bool, found: list[Solution], run: list[Setting]) -> str:
+def _why_stopped(saturated: bool, found: Solutions, run: list[Setting]) -> str:
     lam = run[len(found) - 1].lam
     if saturated:
         return f"The fit is saturated at lam={lam:.3g}: it explains 99% of the deviance."

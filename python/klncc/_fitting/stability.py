@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from klncc._borrowing.way import Setting
-from klncc._core import Status
 from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._fitting.folds import Units, random_folds
 from klncc._fitting.grid import Grid
@@ -69,10 +68,10 @@ def _half_sample(
     """
     # Deviations are active groups to the core, but are not selections.
     limit = most if plan.width == len(group) else -1
-    found = solve(plan.training(rows), points, Limits(True, limit)).found
+    places, found, _ = solve(plan.training(rows), points, Limits(True, limit)).finished()
     entered, coef = np.full(len(group), len(points)), np.full(len(group), np.nan)
     for step, solution in enumerate(found):
-        if solution is None or solution.status == Status.NOT_CONVERGED:
+        if places[step] != step:
             break
         now = solution.coef[: len(group)].copy()
         chosen = (np.abs(now) > 0) | (entered < step)

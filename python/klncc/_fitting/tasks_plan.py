@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from klncc._borrowing.way import Setting
-from klncc._data.column import Array, Codes, Mask
+from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._design.alignment import Aligned, Columns
 from klncc._fitting.plan import Plan
 from klncc._solver.penalty import Penalty
-from klncc._solver.problem import Block, Problem, Solution
+from klncc._solver.problem import Block, Problem
+from klncc._solver.solution import Solution, Solutions
 from klncc._storage import stored
 
 
@@ -66,10 +67,11 @@ class TasksPlan(Plan):
             blocks, *tiled, free, entries, sum(sizes), sharing=sharing, unknown=~self.shown
         )
 
-    def loglik(self, solution: Solution) -> float:
+    def logliks(self, solutions: Solutions) -> Floats:
         if any(target.study.design.two_phase for target in self.targets):
-            return np.nan
-        return sum(self.task_loglik(k, solution) for k in range(len(self.names)))
+            return np.full(len(solutions), np.nan)
+        tasks = range(len(self.names))
+        return np.array([sum(self.task_loglik(k, each) for k in tasks) for each in solutions])
 
     def task_loglik(self, k: int, solution: Solution) -> float:
         return self.targets[k].study.loglik(np.nan_to_num(solution.coef[self.places(k)]))

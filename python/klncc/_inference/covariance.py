@@ -8,7 +8,7 @@ from klncc._data.column import Codes, Floats
 from klncc._design.design import Design
 from klncc._design.study import Study
 from klncc._inference.residuals import Scores, sparse_score_covariance
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc.errors import warn
 
 _VANISHED = 1e-14  # a robust variance this small beside the model's is rounding error

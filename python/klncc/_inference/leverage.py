@@ -11,7 +11,7 @@ from klncc._design.cohort import CohortDesign
 from klncc._design.study import Study
 from klncc._inference.covariance import invert
 from klncc._inference.residuals import centred
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 
 
 def leverage(study: Study, design: CohortDesign, solution: Solution) -> Floats:

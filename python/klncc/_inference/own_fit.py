@@ -14,7 +14,8 @@ from klncc._inference.covariance import invert, ordinary_covariance
 from klncc._inference.influence import Influence
 from klncc._inference.residuals import Scores
 from klncc._solver.penalty import Penalty
-from klncc._solver.problem import Problem, Solution
+from klncc._solver.problem import Problem
+from klncc._solver.solution import Solution
 from klncc.errors import DataError
 
 # Firth's penalty does not shrink with the weights, so it would swamp a likelihood with small ones.

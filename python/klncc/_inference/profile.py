@@ -8,7 +8,8 @@ import numpy as np
 
 from klncc._core import Status
 from klncc._data.column import Codes, Floats
-from klncc._solver.problem import Problem, Solution
+from klncc._solver.problem import Problem
+from klncc._solver.solution import Solution
 from klncc.errors import ConvergenceWarning, warn
 
 # Under separation, a limit that would move a linear predictor further than this is infinite.

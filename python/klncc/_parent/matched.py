@@ -25,7 +25,7 @@ from klncc._parent.nested import NestedSample
 from klncc._parent.tables import table_of_sets
 from klncc._parent.terms import Terms
 from klncc._parent.working import TOL, WorkingModel, ridge_coef
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc._storage import fields_of
 from klncc.errors import DataError, warn
 

@@ -33,16 +33,15 @@ class Penalty(NamedTuple):
         self, studies: Sequence[Aligned], shares: Sequence[float]
     ) -> tuple[Floats, Floats]:
         """Γ² and σ, from the studies in which each column varies, weighted by `shares`."""
-        coverage, variance = np.zeros((2, len(self.factor)))
+        coverage, variance = np.zeros(len(self.factor)), np.zeros(len(self.factor))
         for (study, positions), share in zip(studies, shares, strict=True):
             weight = share * study.varies
             coverage[positions] += weight
             variance[positions] += weight * study.variances
-        scale = np.ones(len(coverage))
-        if self.standardize:
-            known = coverage > 0
-            scale[known] = np.sqrt(variance[known] / coverage[known])
-        return coverage, scale
+        if not self.standardize:
+            return coverage, np.ones(len(coverage))
+        unknown = coverage == 0  # These get a scale of 1.
+        return coverage, np.sqrt((variance + unknown) / (coverage + unknown))
 
     def tolerance(self, tol: float, studies: Sequence[Aligned], names: Sequence[str]) -> float:
         """On the user's scale, the column in the largest units would hide the others' residuals."""
@@ -65,10 +64,12 @@ class Penalty(NamedTuple):
 
 def _read_factor(factor: Any, columns: Sequence[str], terms: Sequence[str]) -> Floats:
     values = np.ones(len(columns))
+    if factor is None:
+        return values
     if _is_named(factor):
         for places, value in _by_name(list(factor.items()), "penalty_factor", columns, terms):
             values[places] = settings.number(value, "penalty_factor", 0)
-    elif factor is not None:
+    else:
         values = settings.grid(factor, "penalty_factor", 0)
         _require_length(len(values), "penalty_factor", columns)
     return values

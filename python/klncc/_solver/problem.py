@@ -5,40 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from klncc import _core
-from klncc._core import Status
 from klncc._data.column import Codes, Floats, Mask
 from klncc._design.alignment import Aligned
 from klncc._design.threads import thread_count
 from klncc._solver.penalty import Penalty
-from klncc._storage import stored
+from klncc._solver.solution import Solution, Solutions
 
 MAX_DENSE_COLUMNS = 5000  # of a matrix with a row and a column for each
 _FEW_COLUMNS = 10  # so many without information are reported as not estimable, and not refused
-
-
-@stored("solution")
-class Solution(NamedTuple):
-    coef: Floats
-    status: Status
-    kkt: float
-    loglik: float
-    diverging: Sequence[int] = ()  # the coefficients that separation sends to infinity
-
-    @property
-    def converged(self) -> bool:
-        return self.status == Status.CONVERGED
-
-    def _state(self) -> dict[str, Any]:
-        return self._asdict() | {"status": self.status.name}
-
-    @staticmethod
-    def _restore(status: str, **state: Any) -> Solution:
-        return Solution(status=Status[status], **state)
 
 
 class Limits(NamedTuple):
@@ -110,11 +89,10 @@ class Problem:
 
     @cached_property
     def core(self) -> _core.Problem:
-        terms = np.array([term[self.order] for term in self.linear_terms])
         return _core.Problem(
             [self._core_block(block) for block in self.blocks],
             self.scale[self.order],
-            terms.reshape(len(self.linear_terms), len(self.order)),
+            [term[self.order] for term in self.linear_terms],
             *self._groups(),
         )
 
@@ -143,7 +121,7 @@ class Problem:
         tol: float,
         start: Floats | None = None,
         limits: Limits = NO_LIMITS,
-    ) -> tuple[list[Solution], bool]:
+    ) -> tuple[Solutions, bool]:
         """A point is the lasso's and ridge's strengths, then the weights of the linear terms.
 
         Also returns whether `limits` ended the path.
@@ -152,10 +130,10 @@ class Problem:
         start = None if start is None else np.where(np.isnan(start), 0, start)[order]
         solved, reports, ended = self.core.solve(points, tol, *limits, start, self.threads)
         coef = self._expand(solved, penalised=points[0][0] + points[0][1] > 0)
-        return [
-            Solution(row, status, kkt, loglik, order[diverging].tolist() if diverging else ())
-            for row, (status, kkt, loglik, diverging) in zip(coef, reports, strict=True)
-        ], ended
+        status, kkt, loglik, diverging = zip(*reports, strict=True)
+        if any(diverging):
+            diverging = tuple(order[list(places)].tolist() or () for places in diverging)
+        return Solutions(coef, status, kkt, loglik, diverging), ended
 
     def solve(self, tol: float, start: Floats | None = None) -> Solution:
         """With no penalty, and every linear term at full weight."""

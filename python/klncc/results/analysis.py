@@ -27,7 +27,8 @@ from klncc._inference.intervals import Assistance
 from klncc._inference.nesting import regress
 from klncc._inference.own_fit import OwnEstimate, OwnFit
 from klncc._inference.two_phase_baseline import with_two_phase_errors
-from klncc._solver.problem import MAX_DENSE_COLUMNS, Solution
+from klncc._solver.problem import MAX_DENSE_COLUMNS
+from klncc._solver.solution import Solution, Solutions
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import agreement, description
@@ -221,7 +222,7 @@ class Analysis(Estimate):
             *["Firth's penalised likelihood"] * plan.firth,
             f"{objective} {loglik:.6g} (null {null:.6g}){description.precision(self.found)}",
         ]
-        notes = [message for message, _ in description.warnings(plan, [self.found])]
+        notes = [message for message, _ in description.warnings(plan, Solutions.of([self.found]))]
         notes += [
             *coding_notes(self.columns.coding),
             *study.design.notes(),

@@ -11,7 +11,7 @@ import pandas as pd
 from klncc._borrowing.way import Setting
 from klncc._data import Provenance
 from klncc._fitting.plan import Plan
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.analysis import Analysis, Call

@@ -11,6 +11,7 @@ import pandas as pd
 from klncc._data.column import Array
 from klncc._fitting.folds import Splits
 from klncc._fitting.search import Search
+from klncc._solver.solution import Solutions
 from klncc._storage import stored
 from klncc.results.context import Context, Result
 from klncc.results.description import raise_warnings
@@ -57,7 +58,7 @@ class CrossValidation(Reported, Generic[Result]):
     def _of(context: Context[Result], search: Search) -> CrossValidation[Result]:
         chosen = search.best(), search.best_within_one_error()
         solutions = [solution for i in chosen if (solution := search.solution(i)) is not None]
-        raise_warnings(search.plan, solutions)
+        raise_warnings(search.plan, Solutions.of(solutions))
         best, simplest = map(context.result, (search.candidates[i] for i in chosen), solutions)
         scores = settings_table(search.plan, search.candidates)
         scores |= {"score": search.mean, "se": search.error}

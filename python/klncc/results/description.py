@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
-
 import numpy as np
 
 from klncc._borrowing.way import Setting
@@ -13,7 +10,7 @@ from klncc._data import Provenance
 from klncc._data.column import Array, listing
 from klncc._design.study import Study
 from klncc._fitting.plan import Plan
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution, Solutions
 from klncc.errors import ConvergenceWarning, DataWarning, warn
 
 _NOTABLE_KKT = 1e-6  # the default `tol`
@@ -38,10 +35,10 @@ def penalty(plan: Plan, setting: Setting) -> list[str]:
     return [f"Penalty: lam = {setting.lam:.4g}, alpha = {setting.alpha:.4g}{grouped}"]
 
 
-def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[Warning]]]:
+def warnings(plan: Plan, solutions: Solutions) -> list[tuple[str, type[Warning]]]:
     """What is wrong with any of the solutions, once each."""
     found: list[tuple[str, type[Warning]]] = []
-    gaps = np.isnan(reduce(np.add, [s.coef for s in solutions]))
+    gaps = np.isnan(np.add.reduce(solutions.coef))
     if np.count_nonzero(gaps) and (unknown := plan.shown & gaps[: len(plan.shown)]).any():
         message = (
             f"Cannot estimate {_names(plan, np.flatnonzero(unknown))}: missing, constant within "
@@ -49,7 +46,8 @@ def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[
         )
         found.append((message, DataWarning))
     found += [(message, DataWarning) for way in plan.ways for message in way.warnings(solutions)]
-    if separated := [s for s in solutions if s.status == Status.SEPARATED]:
+    if Status.SEPARATED in solutions.status:
+        separated = [s for s in solutions if s.status == Status.SEPARATED]
         places = np.unique(np.array([j for s in separated for j in s.diverging]) % len(plan.shown))
         where = f" at {len(separated)} of {len(solutions)} points" if len(solutions) > 1 else ""
         message = (
@@ -57,13 +55,14 @@ def warnings(plan: Plan, solutions: Sequence[Solution]) -> list[tuple[str, type[
             f"infinity, so there is no finite estimate. {_cure_for_separation(plan)}"
         )
         found.append((message, ConvergenceWarning))
-    if failed := [s.kkt for s in solutions if s.status == Status.NOT_CONVERGED]:
+    if Status.NOT_CONVERGED in solutions.status:
+        failed = [s.kkt for s in solutions if s.status == Status.NOT_CONVERGED]
         message = f"The solver did not converge (kkt = {max(failed):.2g}). Try a stronger penalty."
         found.append((message, ConvergenceWarning))
     return found
 
 
-def raise_warnings(plan: Plan, solutions: Sequence[Solution]) -> None:
+def raise_warnings(plan: Plan, solutions: Solutions) -> None:
     for message, category in warnings(plan, solutions):
         warn(message, category)
 

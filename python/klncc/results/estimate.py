@@ -19,7 +19,7 @@ from klncc._design.overlap import Seen
 from klncc._inference.baseline import Baseline
 from klncc._inference.intervals import Assistance, Contrasts
 from klncc._inference.rubin import Imputations
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results.margins import Margins

@@ -69,7 +69,7 @@ class Predictor:
             fold_of_row[others] = Units.of(plan, 0).take(others).deal(folds, rng)
         for k in np.unique(fold):
             training = plan.training([np.flatnonzero(fold_of_row != k)])
-            (found,) = solve(training, [model.setting]).found
+            found = solve(training, [model.setting]).first
             if found is None or not found.converged:
                 raise DataError(
                     f"{listing([name])} has no finite fit once a fold is held out. Use firth=True, "

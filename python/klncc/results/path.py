@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from klncc._borrowing.way import ADAPTIVE, Setting
-from klncc._data.column import Floats
+from klncc._core import Status
 from klncc._fitting.plan import Plan
-from klncc._solver.problem import Solution
-from klncc._storage import stored
+from klncc._solver.solution import Solution, Solutions
+from klncc._storage import fields_of, stored
 from klncc.results.context import Context, Result
 from klncc.results.summary import Reported, Summary
 
@@ -23,13 +23,14 @@ def settings_table(plan: Plan, settings: Sequence[Setting]) -> dict[str, Any]:
     """A column for each setting. Named external models get `eta_<name>` in place of `eta`."""
     models = (term.model for term in plan.externals)
     names = ["eta" if model.name is None else f"eta_{model.name}" for model in models] or ["eta"]
-    rows = [
-        (*(eta or (0,)), 1 if tau is None else tau, lam, alpha) for eta, tau, alpha, lam in settings
-    ]
-    columns = np.array(rows, dtype=np.float64).reshape(len(rows), len(names) + 3).T
+    etas, taus, alpha, lam = zip(*settings, strict=True)
+    eta = zip(*etas, strict=True) if etas[0] else [[0] * len(settings)]
+    columns = np.array([*eta, [1 if tau is None else tau for tau in taus], lam, alpha], np.float64)
     table = dict(zip([*names, "tau", "lam", "alpha"], columns, strict=True))
     adaptive = {
-        name: np.full(len(rows), "adaptive", object) for name in names if ADAPTIVE in table[name]
+        name: np.full(len(settings), "adaptive", object)
+        for name in names
+        if ADAPTIVE in table[name]
     }
     return table | adaptive
 
@@ -58,7 +59,7 @@ class Path(Reported, Generic[Result]):
     stopped: str | None
     _context: Context[Result]
     _settings: Sequence[Setting]
-    _solutions: Sequence[Solution]
+    _solutions: Solutions
 
     @property
     def grid(self) -> pd.DataFrame:
@@ -67,26 +68,23 @@ class Path(Reported, Generic[Result]):
         The columns are ``eta``, ``tau``, ``lam``, ``alpha``, ``nonzero``, ``loglik``, ``kkt`` and
         ``converged``. Named external models have ``eta_<name>`` in place of ``eta``.
         """
-        solutions, shown = self._solutions, len(self._context.plan.shown)
-        return pd.DataFrame(
-            {
-                **settings_table(self._context.plan, self._settings),
-                "nonzero": (abs(self._values(shown)) > 0).sum(axis=1),
-                "loglik": np.array([self._context.plan.loglik(s) for s in solutions]),
-                "kkt": np.array([s.kkt for s in solutions]),
-                "converged": np.array([s.converged for s in solutions]),
-            },
-            copy=False,
-        )
+        plan, found = self._context.plan, self._solutions
+        coef = found.coef[:, : len(plan.shown)]
+        columns = {
+            **settings_table(plan, self._settings),
+            "nonzero": (abs(coef[:, coef.any(axis=0)]) > 0).sum(axis=1),
+            "loglik": plan.logliks(found),
+            "kkt": np.array(found.kkt),
+            "converged": np.array([status == Status.CONVERGED for status in found.status]),
+        }
+        return pd.DataFrame(columns, copy=False)
 
     @property
     def coef(self) -> pd.DataFrame:
         """The coefficients, with the rows of `grid`."""
         labels = self._context.plan.labels()
-        return pd.DataFrame(self._values(len(labels)), columns=labels, copy=False)
-
-    def _values(self, width: int) -> Floats:
-        return np.array([s.coef[:width] for s in self._solutions]).reshape(len(self), width)
+        values = self._solutions.coef[:, : len(labels)].copy()
+        return pd.DataFrame(values, columns=labels, copy=False)
 
     def summary(self) -> Summary:
         """Up to 20 evenly spaced rows of `grid`.
@@ -111,6 +109,18 @@ class Path(Reported, Generic[Result]):
         return Summary(
             f"Path of {len(self)} fits", [], shown, [self.stopped] if self.stopped else []
         )
+
+    def _state(self) -> dict[str, Any]:
+        return fields_of(self) | {"_solutions": tuple(self._solutions)}
+
+    @staticmethod
+    def _restore(
+        stopped: str | None,
+        _context: Context[Any],
+        _settings: Sequence[Setting],
+        _solutions: Sequence[Solution],
+    ) -> Path[Any]:
+        return Path(stopped, _context, _settings, Solutions.of(_solutions))
 
     def __len__(self) -> int:
         return len(self._solutions)

@@ -15,7 +15,7 @@ from klncc._design.alignment import align
 from klncc._fitting.target_plan import TargetPlan
 from klncc._inference.intervals import Assistance
 from klncc._inference.rubin import Imputations, between_covariance
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc._storage import fields_of
 from klncc.errors import DataError, warn
 from klncc.results.analysis import Analysis

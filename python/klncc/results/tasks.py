@@ -15,7 +15,7 @@ from klncc._data import Provenance
 from klncc._data.column import listing
 from klncc._fitting.target_plan import TargetPlan
 from klncc._fitting.tasks_plan import TasksPlan
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution, Solutions
 from klncc._storage import stored
 from klncc.errors import DataError
 from klncc.results import description
@@ -89,7 +89,7 @@ class MultiTaskFit(Reported):
     @property
     def loglik(self) -> float:
         """The sum of the tasks' log-likelihoods."""
-        return self._context.plan.loglik(self._solution)
+        return float(self._context.plan.logliks(Solutions.of([self._solution]))[0])
 
     def __getitem__(self, name: Hashable) -> Fit:
         tasks, joint = self._context.plan, self._solution
@@ -132,7 +132,9 @@ class MultiTaskFit(Reported):
             f"Penalty: lam = {self.lam:.4g}, alpha = {self.alpha:.4g}"
             + description.precision(self._solution)
         )
-        notes = [message for message, _ in description.warnings(plan, [self._solution])]
+        notes = [
+            message for message, _ in description.warnings(plan, Solutions.of([self._solution]))
+        ]
         return Summary("Multitask regression", heading, coef[(coef.abs() > 0).any(axis=1)], notes)
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from klncc._data.column import Floats
 from klncc._design.alignment import Columns
 from klncc._inference.baseline import Baseline, Curve
 from klncc._inference.intervals import Assistance
-from klncc._solver.problem import Solution
+from klncc._solver.solution import Solution
 from klncc._version import __version__
 from klncc.errors import DataError
 from klncc.results.estimate import Estimate
