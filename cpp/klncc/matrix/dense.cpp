@@ -54,13 +54,14 @@ struct StripSums {
 namespace klncc {
 namespace {
 
-// Columns in either precision.
+// Columns in any precision.
 struct DenseSelection : ColumnsOf<DenseSelection> {
   DenseColumns<float> floats;
   DenseColumns<double> doubles;
+  DenseColumns<Coarse> coarse;
 
   explicit DenseSelection(const Indices& position)
-      : floats{position, {}, {}}, doubles{position, {}, {}} {}
+      : floats(position), doubles(position), coarse(position) {}
 
   template <class R>
   void multiply_into(const Lane* coef, RowsOf<R> out, Runtime& runtime) const {
@@ -73,9 +74,11 @@ struct DenseSelection : ColumnsOf<DenseSelection> {
   void correlate_with(RowsOf<R> values, Lane* sums, Runtime& runtime) const {
     dense_correlate(floats, values, sums, runtime);
     dense_correlate(doubles, values, sums, runtime);
+    dense_correlate(coarse, values, sums, runtime);
   }
   double entries() const override {
-    return static_cast<double>(length(floats.columns) + length(doubles.columns)) *
+    return static_cast<double>(length(floats.columns) + length(doubles.columns) +
+                               length(coarse.columns)) *
            length(doubles.position);
   }
 };
@@ -140,56 +143,105 @@ class DenseMatrix : public Matrix {
   std::vector<ColumnSummary> summaries_;
 };
 
-// Converts a column when it is first used, so a wide matrix pays only for its working set. A large
-// one gives this under 2/7 of its own memory, and uses the other columns as they are.
+// Copies of some columns in a narrower type, each made when it is first asked for.
+template <class T>
+class Copies {
+ public:
+  Copies(const DenseMatrix& original, Index room)
+      : original_(original), room_(room), copies_(room > 0 ? original.columns() : 0) {}
+
+  Index room() const { return room_; }
+  const T* operator[](Index column) const { return room_ > 0 ? copies_[column] : nullptr; }
+
+  // As long as there is room, calls copy(column, its place) for those that have none yet.
+  template <class Copy>
+  void include(const Index* begin, const Index* end, Runtime& runtime, Copy copy) {
+    const Index stride = original_.layout().stride;
+    Indices fresh;
+    for (; begin != end && used_ < room_; ++begin) {
+      if (copies_[*begin]) continue;
+      copies_[*begin] = storage_.reserve(room_ * stride) + stride * used_++;
+      fresh.push_back(*begin);
+    }
+    runtime.share_out(length(fresh), 30.0 * stride * length(fresh),
+                      [&](Index first, Index last, Runtime&) {
+                        for (Index k = first; k < last; ++k) copy(fresh[k], copies_[fresh[k]]);
+                      });
+  }
+
+ private:
+  const DenseMatrix& original_;
+  Index room_, used_ = 0;
+  Buffer<T> storage_;
+  std::vector<T*> copies_;
+};
+
+// A wide matrix pays for floats only on its working set, and screens the rest as 16-bit integers.
 class SinglePrecisionMatrix : public Matrix {
  public:
   explicit SinglePrecisionMatrix(const DenseMatrix& original)
-      : original_(original), converted_(original.columns()) {
-    const Layout& layout = original.layout();
-    const Index affordable =
-        std::max<Index>(2'500'000, layout.group_start.back() * (original.columns() * 4 / 7 - 6));
-    room_ = std::min(original.columns(), affordable / layout.stride);
-    storage_.reserve(room_ * layout.stride);
-  }
+      : original_(original),
+        coarse_(original,
+                original.columns() >= length(original.layout().position) ? original.columns() : 0),
+        floats_(original, room_for_floats()) {}
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime& runtime) const override {
-    convert(columns, runtime);
+    floats_.include(columns.data(), columns.data() + columns.size(), runtime,
+                    [&](Index column, float* out) {
+                      convert(original_.differences(column), original_.layout().stride, out);
+                    });
     auto chosen = std::make_unique<DenseSelection>(original_.layout().position);
-    chosen->floats.columns.reserve(columns.size()), chosen->floats.places.reserve(columns.size());
+    chosen->floats.reserve(length(columns));
     for (Index place = 0; place < length(columns); ++place) {
       const Index column = columns[place];
-      converted_[column] ? chosen->floats.add(converted_[column], place)
-                         : chosen->doubles.add(original_.differences(column), place);
+      floats_[column] ? chosen->floats.add(floats_[column], place)
+                      : chosen->doubles.add(original_.differences(column), place);
     }
     return chosen;
   }
   bool divisible() const override { return true; }
 
+  bool screens() const override { return coarse_.room() > 0; }
+  std::unique_ptr<Columns> screen(const Indices& columns, Index exact,
+                                  Runtime& runtime) const override {
+    coarse_.include(columns.data() + exact, columns.data() + columns.size(), runtime,
+                    [&](Index column, Coarse* out) {
+                      KLNCC_DISPATCH(count_steps)(original_.differences(column),
+                                                  original_.layout().stride, step(column), out);
+                    });
+    auto chosen = std::make_unique<DenseSelection>(original_.layout().position);
+    for (Index place = 0; place < exact; ++place)
+      chosen->doubles.add(original_.differences(columns[place]), place);
+    chosen->coarse.reserve(length(columns) - exact);
+    for (Index place = exact; place < length(columns); ++place) {
+      chosen->coarse.add(coarse_[columns[place]], place);
+      chosen->coarse.steps.push_back(step(columns[place]));
+    }
+    return chosen;
+  }
+
   void read_column(Index column, double* out) const override { original_.read_column(column, out); }
   const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
 
  private:
-  void convert(const Indices& columns, Runtime& runtime) const {
-    const Index stride = original_.layout().stride;
-    Indices fresh;
-    for (Index column : columns) {
-      if (converted_[column] || used_ == room_) continue;
-      converted_[column] = storage_.data() + stride * used_++;
-      fresh.push_back(column);
-    }
-    runtime.share_out(
-        length(fresh), 30.0 * stride * length(fresh), [&](Index begin, Index end, Runtime&) {
-          for (Index k = begin; k < end; ++k)
-            klncc::convert(original_.differences(fresh[k]), stride, converted_[fresh[k]]);
-        });
+  double step(Index column) const {
+    return original_.summaries()[column].largest_value / std::numeric_limits<Coarse>::max();
   }
 
+  // A large matrix's copies get a little over a quarter of its own memory, and a wide one's get
+  // more. Its other columns are used as they are.
+  Index room_for_floats() const {
+    const Layout& layout = original_.layout();
+    const double share = screens() ? kFloatsIfWide : kFloats;
+    const double affordable = layout.group_start.back() * (original_.columns() * share - 6);
+    return std::min<Index>(original_.columns(),
+                           std::max(kFloatsIfSmall, affordable) / layout.stride);
+  }
+  static constexpr double kFloats = 0.52, kFloatsIfWide = 0.35, kFloatsIfSmall = 2.5e6;
+
   const DenseMatrix& original_;
-  Buffer<float> storage_;
-  Index room_;
-  mutable std::vector<float*> converted_;
-  mutable Index used_ = 0;
+  mutable Copies<Coarse> coarse_;
+  mutable Copies<float> floats_;
 };
 
 std::unique_ptr<Matrix> DenseMatrix::approximation() const {

@@ -148,3 +148,13 @@ void copy_strips(const Input& input, const RowOrder& order, const Doubles& weigh
   }
   Copier<Input, kLanes>(input, order, weights, stored).copy(first_strip, last_strip, sums);
 }
+
+// Rounds each value to a whole number of steps. A step of zero belongs to a column of zeros.
+void count_steps(const double* __restrict values, Index count, double step,
+                 Coarse* __restrict out) {
+  // A cast rounds towards zero, so the values are made positive for it.
+  constexpr int kShift = 1 << 15;
+  const double per_step = step > 0 ? 1 / step : 0;
+  for (Index i = 0; i < count; ++i)
+    out[i] = static_cast<Coarse>(static_cast<int>(values[i] * per_step + (kShift + 0.5)) - kShift);
+}

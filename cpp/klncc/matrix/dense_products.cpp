@@ -3,6 +3,13 @@
 namespace klncc {
 namespace {
 
+template <class T>
+using Arithmetic = std::conditional_t<std::is_same_v<T, Coarse>, float, T>;
+
+// One long sum of floats would leave as much noise in a gradient as the tolerance allows.
+template <class T>
+constexpr Index kLongestSum = std::is_same_v<T, float> ? 256 : 1 << 20;
+
 // A run of stored rows.
 struct Chunk {
   Index first, rows;
@@ -68,7 +75,7 @@ void dense_correlate(const DenseColumns<T>& x, RowsOf<R> values, Lane* sums, Run
               bands = chunks >= kMostThreads && all.rows > 16 * columns ? kMostThreads : 1;
   Lanes partial((bands - 1) * places);
   const auto task = [&](Index begin, Index end, Runtime& own) {
-    const Scratch<T> packed(own, chunk * values.width);
+    const Scratch<Arithmetic<T>> packed(own, chunk * values.width);
     for (Index band = begin / columns; band * columns < end; ++band) {
       const Index left = std::max<Index>(begin - band * columns, 0),
                   right = std::min(end - band * columns, columns);
@@ -89,5 +96,7 @@ KLNCC_PRODUCTS(float, float);
 KLNCC_PRODUCTS(float, double);
 KLNCC_PRODUCTS(double, float);
 KLNCC_PRODUCTS(double, double);
+template void dense_correlate(const DenseColumns<Coarse>&, RowFloats, Lane*, Runtime&);
+template void dense_correlate(const DenseColumns<Coarse>&, RowValues, Lane*, Runtime&);
 
 }  // namespace klncc

@@ -10,12 +10,18 @@ namespace klncc {
 // Products work on a multiple of this many rows, so a stored column has as many zeros at its end.
 constexpr Index kRowPadding = 16;
 
+using Coarse = std::int16_t;
+
+// T is float or double or, for dense_correlate() alone, Coarse.
 template <class T>
 struct DenseColumns {
   const Indices& position;  // the row of the study that each stored row stands for, ascending
   std::vector<const T*> columns;
   Indices places;  // of each column's entry in `coef` or `sums`
+  Doubles steps;   // for integers, what 1 stands for in each column
 
+  explicit DenseColumns(const Indices& rows) : position(rows) {}
+  void reserve(Index count) { columns.reserve(count), places.reserve(count); }
   void add(const T* column, Index place) { columns.push_back(column), places.push_back(place); }
 };
 

@@ -119,8 +119,8 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
 }
 
 // dot_tile(), while the `next` columns are brought from memory.
-template <int C, class T, int W>
-[[gnu::noinline]] void dot_tile_fetching(const T* const* columns, const T* const* next,
+template <int C, class T, int W, class Next>
+[[gnu::noinline]] void dot_tile_fetching(const T* const* columns, const Next* const* next,
                                          const T* values, Index begin, Index end,
                                          Pack<T, W>* sums) {
   constexpr Index kLine = 64 / sizeof(T);
@@ -137,37 +137,42 @@ template <int C, class T, int W>
   KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
 }
 
-// out[places[c]] += Σ_i columns[c][i] · values[i], for the first `count` of C columns.
-template <int C, class T, int W>
-KLNCC_INLINE void correlate_tile(const T* const* columns, const T* const* next, int count,
-                                 const T* values, Index rows, const Index* places, Lane* out) {
-  using Sum = std::conditional_t<W == 1, Pack<T, kVectorBytes / sizeof(T)>, Pack<T, W>>;
-  Sum sums[C];
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = T{0};
+// With one lane, its sums run down the rows, and are added up at the end.
+template <class T, int W>
+using TileSum = Pack<T, W == 1 ? kVectorBytes / sizeof(T) : W>;
+
+// sums[c] += Σ_i columns[c][i] · values[i], for C columns and the rows in `run`.
+template <int C, int W, class T, class Next>
+KLNCC_INLINE void correlate_run(const T* const* columns, const Next* const* next, const T* values,
+                                Span run, TileSum<T, W>* sums) {
+  using Sum = TileSum<T, W>;
   if constexpr (W == 1) {
-    for (Index i = 0; i < rows; i += Sum::kStep) {
+    Sum tile[C];
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0};
+    for (Index i = run.begin; i < run.end; i += Sum::kStep) {
       const Sum value = Sum::load(values + i);
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += value * Sum::load(columns[c] + i);
+      KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * Sum::load(columns[c] + i);
     }
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      if (c < count) out[places[c]][0] += sums[c].sum();
-    }
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
   } else {
-    // One long sum of floats would leave as much noise in a gradient as the tolerance allows.
-    constexpr Index kRun = std::is_same_v<T, float> ? 128 : 1 << 20;
-    for (Index begin = 0; begin < rows; begin += kRun) {
-      const Index end = std::min(begin + kRun, rows);
-      next ? dot_tile_fetching<C>(columns, next, values, begin, end, sums)
-           : dot_tile<C>(columns, values, begin, end, sums);
-    }
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      T sum[W];
-      sums[c].store(sum);
-      if (c < count)
-        (Pack<double, W>::load(out[places[c]].value) + Pack<double, W>::load(sum))
-            .store(out[places[c]].value);
-    }
+    next ? dot_tile_fetching<C>(columns, next, values, run.begin, run.end, sums)
+         : dot_tile<C>(columns, values, run.begin, run.end, sums);
   }
+}
+
+// The same for integers, which become floats in the first-level cache.
+template <int C, int W>
+KLNCC_INLINE void correlate_coarse_run(const Coarse* const* columns, const Coarse* const* next,
+                                       const float* values, Span run, TileSum<float, W>* sums) {
+  alignas(64) float converted[C][kLongestSum<float>];
+  const float* own[C];
+  const Coarse* ahead[C];
+  const Index rows = run.end - run.begin;
+  for (int c = 0; c < C; ++c) {
+    copy_values(columns[c] + run.begin, rows, converted[c]);
+    own[c] = converted[c], ahead[c] = next[c] + run.begin;
+  }
+  correlate_run<C, W>(own, ahead, values + run.begin * W, {0, rows}, sums);
 }
 
 // A chunk's lanes, side by side and padded with zeros: where they are, or else in `packed`.
@@ -188,21 +193,44 @@ KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> valu
   return packed;
 }
 
+// out[places[j]] += Σ_i columns[j][i] · values[i], for a chunk and the columns from `begin` to
+// `end`.
 template <class T, int W, class R>
 void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index end,
-                     RowsOf<R> values, T* packed, Lane* out) {
-  constexpr int C = kTileColumns<T, W>;
+                     RowsOf<R> values, Arithmetic<T>* packed, Lane* out) {
+  using A = Arithmetic<T>;
+  constexpr int C = kTileColumns<A, W>;
+  constexpr Index kRun = W == 1 && std::is_same_v<T, float> ? 1 << 20 : kLongestSum<A>;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
-  const T* lanes = lanes_of<T, W>(x.position.data() + first, rows, values, packed);
+  const A* lanes = lanes_of<A, W>(x.position.data() + first, rows, values, packed);
   // The processor does not foresee the jump from one short column to the next.
-  const bool uncached =
+  [[maybe_unused]] const bool uncached =
       length(x.columns) * length(x.position) * sizeof(T) > 16e6 && length(x.columns) > 500;
   for (Index j = begin; j < end; j += C) {
     const T* columns[2 * C];
     for (int c = 0; c < 2 * C; ++c) columns[c] = x.columns[std::min(j + c, end - 1)] + first;
-    const int count = static_cast<int>(std::min<Index>(C, end - j));
-    correlate_tile<C, T, W>(columns, uncached ? columns + C : nullptr, count, lanes, padded,
-                            &x.places[j], out);
+    TileSum<A, W> sums[C];
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = A{0};
+    for (Index i = 0; i < padded; i += kRun) {
+      const Span run{i, std::min(i + kRun, padded)};
+      if constexpr (std::is_same_v<T, Coarse>) {
+        correlate_coarse_run<C, W>(columns, columns + C, lanes, run, sums);
+      } else {
+        correlate_run<C, W>(columns, uncached ? columns + C : nullptr, lanes, run, sums);
+      }
+    }
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
+      if (j + c >= end) break;
+      Pack<double, W> sum;
+      if constexpr (W == 1) {
+        sum = sums[c].sum();
+      } else {
+        sum = sums[c].template as<double>();
+      }
+      if constexpr (std::is_same_v<T, Coarse>) sum = sum * x.steps[j + c];
+      double* total = out[x.places[j + c]].value;
+      (Pack<double, W>::load(total) + sum).store(total);
+    }
   }
 }

@@ -73,6 +73,9 @@ struct NonZeros {
   Index count;
 };
 
+// Half a step of a 16-bit integer, and the roundings in a sum of floats, which goes in short runs.
+constexpr double kCoarseError = 4e-5;
+
 // A design matrix, with rows in a RowOrder. No likelihood changes when a constant is added to the
 // rows of one group, so the products are free to leave such constants out.
 class Matrix {
@@ -87,6 +90,15 @@ class Matrix {
 
   // A faster, single-precision stand-in for use by one thread, or null if there is none.
   virtual std::unique_ptr<Matrix> approximation() const { return nullptr; }
+
+  // The approximation of a wide matrix can screen columns: it takes the first `exact` of them as
+  // they are, and the others coarsely, for correlate() alone. A coarse sum is wrong by no more than
+  // kCoarseError × the column's largest value × Σ|values|.
+  virtual bool screens() const { return false; }
+  virtual std::unique_ptr<Columns> screen(const Indices& columns, Index /*exact*/,
+                                          Runtime& runtime) const {
+    return select(columns, runtime);
+  }
 
   // Whether the products do leave out each group's constant, or most of it.
   virtual bool centred() const { return true; }

@@ -23,6 +23,12 @@ Lane sum_of_logarithms(RowValues values, const double* weights) {
   });
 }
 
+Lane sum_of_magnitudes(RowValues values) {
+  return with_width(values.width, [&](auto width) {
+    return KLNCC_DISPATCH(add_magnitudes<width.value>)(values);
+  });
+}
+
 Range range_of(RowValues values) {
   return with_width(values.width,
                     [&](auto width) { return KLNCC_DISPATCH(range_by_lane<width.value>)(values); });

@@ -21,6 +21,8 @@ void take_logarithms(double* values, Index count);
 // Without `weights`, which are by row, that is one logarithm of their product.
 Lane sum_of_logarithms(RowValues values, const double* weights);
 
+Lane sum_of_magnitudes(RowValues values);
+
 // An interval in each lane.
 struct Range {
   Lane top, bottom;

@@ -108,3 +108,10 @@ Range range_by_lane(RowValues values) {
   const Extremes<W> found(values.data, values.rows);
   return {found.top.to_lane(), found.bottom.to_lane()};
 }
+
+template <int W>
+Lane add_magnitudes(RowValues values) {
+  Pack<double, W> sum = 0;
+  for (Index i = 0; i < values.rows; ++i) sum += abs(Pack<double, W>::load(values.data + i * W));
+  return sum.to_lane();
+}

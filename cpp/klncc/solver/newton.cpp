@@ -44,8 +44,6 @@ constexpr double kSafeguardedReduction = 1e-3;  // of a subproblem's residual
 constexpr double kUnboundedKkt = 1e-2;
 constexpr int kLeastBeforeLookingOut = 4;
 
-// A dear KKT sweep skips the columns whose gradient is under this share of its bound.
-constexpr double kNearBound = 0.75;
 // Relative KKT violations: the active columns are plain, or may yet change wholesale.
 constexpr double kSettledViolation = 0.03, kUnsettledViolation = 0.3;
 // Gradients still move, so the working set also holds the columns within a margin of their bound.
@@ -105,15 +103,23 @@ class Newton {
     if (safeguarded_ && schedule_.iteration() % kCertifyEvery == 0) level_ = kCertifying;
     // Differences across a change of precision are noise.
     if (schedule_.at_change_of_precision(progress())) subspace_.forget();
-    if (level_.only_nearby) {
-      wanted_ = state_.set.neighbourhood(state_.current, state_.trial, batch_.strength, open_,
-                                         kNearBound);
-    } else {
-      wanted_ = level_.outside && !batch_.unpenalised ? all_of(size) : members();
-    }
-    const Request request{open_, level_.in_double ? Precision::kDouble : Precision::kSingle,
-                          batch_.unpenalised && level_.in_double};
-    state_.smooth.evaluate(state_.trial, members(), wanted_, request);
+    const bool sweeps = level_.outside && !batch_.unpenalised;
+    WorkingSet& set = state_.set;
+    Iterate& trial = state_.trial;
+    if (level_.only_nearby && schedule_.iteration() > 1)
+      set.watch(state_.current, trial, batch_.strength, open_, /*anew=*/false);
+    wanted_ = sweeps ? set.neighbourhood(/*all=*/!level_.only_nearby) : members();
+    Request request{open_, level_.in_double ? Precision::kDouble : Precision::kSingle};
+    request.screened = sweeps && level_.in_double && state_.smooth.screens();
+    request.spread = batch_.unpenalised && level_.in_double;
+    state_.smooth.evaluate(trial, members(), wanted_, request);
+    state_.screened |= request.screened;
+    if (!sweeps || level_.only_nearby) return;
+    set.watch(trial, trial, batch_.strength, open_, /*anew=*/true);
+    if (!request.screened || !level_.certifies()) return;
+    request.screened = false;
+    if (const Indices doubtful = set.doubtful(trial, batch_.strength, open_); !doubtful.empty())
+      state_.smooth.evaluate(trial, members(), doubtful, request);
   }
 
   // Moves to the trial point in the lanes where it is better, and returns those.
@@ -145,7 +151,7 @@ class Newton {
 
   // At the top of a path the starting point is the answer, with its zeros exact.
   void close_solved_lanes() {
-    if (residual_[0] > batch_.target[0]) return;
+    if (state_.screened || residual_[0] > batch_.target[0]) return;
     const Lane residual =
         max(residual_, state_.set.violation_outside(state_.current, batch_.strength));
     for (int lane = 0; lane < batch_.count; ++lane) {

@@ -159,9 +159,10 @@ class PathSolver {
         !stops.back().stepping_stone)
       batch.least_value = *saturated_loss_;
     state_.model.begin_batch(batch.count);
-    predictor_.predict(stops, smooth_, state_.current, state_.trial);
+    predictor_.predict(stops, smooth_, members(), state_.current, state_.trial);
     if (!batch.unpenalised) {
       state_.set.prune(state_.trial, batch.strength, batch.lanes(), 1.0);
+      state_.set.watch(state_.current, state_.trial, batch.strength, batch.lanes(), /*anew=*/true);
       state_.set.admit(state_.trial, batch.strength, batch.lanes(), 1.0);
     }
     if (worth_refreshing(batch)) state_.refresh(state_.trial, hessian_lane(batch));

@@ -37,8 +37,8 @@ double Predictor::distance_to(const Point& next) const {
   return squares > 0 ? std::clamp(along / squares, 0.0, kLongestExtrapolation) : 0;
 }
 
-void Predictor::predict(const Stops& batch, const SmoothPart& smooth, Iterate& current,
-                        Iterate& trial) const {
+void Predictor::predict(const Stops& batch, const SmoothPart& smooth, const Indices& support,
+                        Iterate& current, Iterate& trial) const {
   Lane distance;
   for (int lane = 0; lane < kLanes; ++lane)
     distance[lane] = distance_to(stop_in(batch, lane).point);
@@ -49,16 +49,17 @@ void Predictor::predict(const Stops& batch, const SmoothPart& smooth, Iterate& c
       const auto loss_gradient = [&](int lane, const Point& point) {
         return current.gradient[j][lane] - smooth.linear_slope(j, point.linear_weights);
       };
+      const double gradient = loss_gradient(latest_lane_, latest_);
+      const double move = gradient - loss_gradient(earlier_lane_, earlier_);
+      current.gradient[j] = smooth.linear_slope(j) + gradient;
+      trial.gradient[j] = distance * move + current.gradient[j];
+    }
+    for (Index j : support) {
       const double theta = current.theta[j][latest_lane_],
-                   gradient = loss_gradient(latest_lane_, latest_);
-      const double theta_move = theta - current.theta[j][earlier_lane_];
-      const double gradient_move = gradient - loss_gradient(earlier_lane_, earlier_);
-      const Lane linear_slope = smooth.linear_slope(j);
+                   move = theta - current.theta[j][earlier_lane_];
       current.theta[j] = theta;
-      current.gradient[j] = linear_slope + gradient;
-      if (theta != 0) current.value += linear_slope * theta;
-      trial.theta[j] = theta == 0 ? Lane() : distance * theta_move + theta;
-      trial.gradient[j] = distance * gradient_move + current.gradient[j];
+      if (theta != 0) current.value += smooth.linear_slope(j) * theta;
+      trial.theta[j] = theta == 0 ? Lane() : distance * move + theta;
     }
   });
 }

@@ -14,8 +14,8 @@ class Predictor {
 
   // Puts the latest solution in every lane of `current`, and the guesses at each stop's solution
   // and gradient in `trial`. The smooth part must have the batch's linear weights.
-  void predict(const Stops& batch, const SmoothPart& smooth, Iterate& current,
-               Iterate& trial) const;
+  void predict(const Stops& batch, const SmoothPart& smooth, const Indices& support,
+               Iterate& current, Iterate& trial) const;
 
  private:
   double distance_to(const Point& next) const;

@@ -81,12 +81,15 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
     // The Hessian's product with nothing is zero, whereas the gradient at zero is not.
     if (inputs.empty() && operand == Operand::kDirection) continue;
     outputs.reserve(product.outputs.size());
-    for (Index j : product.outputs) {
-      if (data.column[j] >= 0) outputs.push_back(data.column[j]);
+    Index exact = 0;
+    for (Index i = 0; i < length(product.outputs); ++i) {
+      if (data.column[product.outputs[i]] < 0) continue;
+      outputs.push_back(data.column[product.outputs[i]]);
+      exact += i < product.exact;
     }
     Lane* sums = unused + inputs.size();
-    own.push_back(
-        {std::move(inputs), std::move(outputs), unused, sums, product.width, product.symmetrised});
+    own.push_back({std::move(inputs), std::move(outputs), unused, sums, product.width,
+                   product.symmetrised, product.screener, exact});
     wanted.push_back(&product);
     unused = sums + own.back().outputs.size();
   }
@@ -125,13 +128,16 @@ void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wa
   evaluate_leading(at, support, wanted, request, width);
   exchange_inputs();
   for (Index j : wanted) exchange(at.gradient[j]);
-  for (Lane* values : {&at.value, &at.loss, &at.target_loss, &at.spread}) exchange(*values);
+  for (Lane* values : {&at.value, &at.loss, &at.target_loss, &at.spread, &at.coarseness})
+    exchange(*values);
 }
 
 void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Indices& wanted,
                                   Request request, int width) {
-  at.value = at.loss = at.spread = 0;
-  const std::vector<Product> product{{support, wanted, at.theta.data(), at.gradient.data(), width}};
+  at.value = at.loss = at.spread = at.coarseness = 0;
+  std::vector<Product> product{{support, wanted, at.theta.data(), at.gradient.data(), width}};
+  if (request.screened)
+    product[0].screener = &matrix(0, Precision::kSingle), product[0].exact = length(support);
   vectorised([&] {
     for (Index j : wanted) at.gradient[j] = linear_slope(j);
     if (linear_weights_.empty()) return;
@@ -140,11 +146,13 @@ void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Ind
   for (Index k = 0; k < length(problem_.blocks); ++k) {
     const Block& block = problem_.blocks[k];
     Lanes losses(block.study.segment_starts().size() - 1);
+    Lanes sizes(losses.size());
     std::vector<Range> ranges(losses.size());
     const auto exactly = [&](Index segment, RowValues lp, Runtime& own) {
       block.study.add_offset(lp);
       if (request.spread) ranges[segment] = range_of(lp);
       losses[segment] = block.study.likelihood().evaluate(lp, own);
+      if (request.screened) sizes[segment] = sum_of_magnitudes(lp);
     };
     const auto roughly = [&](Index segment, RowFloats lp, Runtime& own) {
       losses[segment] = block.study.likelihood().evaluate_floats(lp, own);
@@ -158,6 +166,8 @@ void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Ind
     for (const Range& range : ranges) whole.include(range);
     at.spread = max(at.spread, whole.top - whole.bottom);
     const Lane loss = std::accumulate(losses.begin(), losses.end(), Lane());
+    at.coarseness +=
+        std::accumulate(sizes.begin(), sizes.end(), Lane()) * (kCoarseError * block.weight);
     if (k == 0) at.target_loss = loss;
     at.loss += loss * block.weight;
   }
@@ -175,6 +185,11 @@ void SmoothPart::evaluate_origin(Iterate& at) {
 
 Lane SmoothPart::gradient_scale(bool data_only) const {
   const Doubles& gradient = data_only ? data_gradient_ : origin_gradient_;
+  if (!has_linear_terms()) {
+    double scale = gradient_floor_;
+    for (double slope : gradient) scale = std::max(scale, std::abs(slope));
+    return scale;
+  }
   return vectorised([&] {
     Lane scale = gradient_floor_;
     for (Index j = 0; j < size(); ++j) scale = max(scale, abs(linear_slope(j) + gradient[j]));
@@ -248,6 +263,12 @@ double SmoothPart::entries(const Indices& coefficients) const {
   double total = 0;
   for (Index j : coefficients) total += entries_[j];
   return total;
+}
+
+// The rows' values go through floats, so their weights must lie well inside that range.
+bool SmoothPart::screens() {
+  const double events = lone_block() ? lone_block()->study.weighted_events() : 0;
+  return events > 1e-20 && events < 1e20 && matrix(0, Precision::kSingle).screens();
 }
 
 const Matrix& SmoothPart::matrix(Index block, Precision precision) {

@@ -12,7 +12,10 @@ enum class Precision { kSingle, kDouble };
 struct Request {
   LaneMask lanes;  // The others' results mean nothing.
   Precision precision;
-  bool spread = false;  // only in double precision
+  // The gradient is coarse beyond the support, which must then lead the wanted coefficients. This
+  // needs screens().
+  bool screened = false;
+  bool spread = false;  // This and screening need double precision.
 };
 
 // A point in each lane. Its arrays have an entry for every coefficient.
@@ -22,6 +25,8 @@ struct Iterate {
   Lane loss;         // the same without the linear terms
   Lane target_loss;  // the first block's, unweighted
   Lane spread;       // the widest range of lp in a block, if it was asked for
+  // A coarse gradient is wrong by at most this times its coefficient's largest_value().
+  Lane coarseness;
 
   explicit Iterate(Index size) : theta(size), gradient(size) {}
 
@@ -72,6 +77,7 @@ class SmoothPart {
     return problem_.blocks.size() == 1 ? problem_.blocks.data() : nullptr;
   }
   bool sparse() const { return lone_block() && lone_block()->study.matrix().sparse(); }
+  bool screens();
   bool centred() const { return centred_; }        // whether all the data's matrices are
   double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }

@@ -27,11 +27,12 @@ struct SolverState {
   QuadraticModel model;
   Iterate current, trial;
   Schedule schedule;
+  bool screened = false;  // Once it is, a gradient outside the set proves nothing at a new point.
 
   SolverState(SmoothPart& part, const Penalty& all)
       : smooth(part),
         penalty(all),
-        set(all, part.sparse()),
+        set(all, part),
         model(part),
         current(part.size()),
         trial(part.size()),

@@ -13,6 +13,7 @@ constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
 // Sparse columns overlap little, and a spare one costs little.
 constexpr double kSparseGenerosity = 3;
 constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
+constexpr double kNearBound = 0.75;    // the share of it from which a group is watched
 constexpr double kMostKept = 0.9;      // dropping fewer saves less than the disruption costs
 
 // The share of its lasso bound that a group's gradient reaches, in each of some lanes.
@@ -32,8 +33,8 @@ struct BoundRatio {
                  0.0);
   }
   // Most of a wide matrix's columns fail this, so it is kept to a few vector instructions.
-  bool exceeds(Index group, double threshold) const {
-    const Lane share = penalty.norm(group, gradient) * per_bound;
+  bool exceeds(Index group, double threshold, const Lane& error = 0.0) const {
+    const Lane share = (penalty.norm(group, gradient) + error) * per_bound;
     const double bound = threshold * penalty.lasso_weight[group];
     double half[kLanes / 2], quarter[kLanes / 4];
     const auto fold = [](const double* from, int count, double* to) {
@@ -46,6 +47,17 @@ struct BoundRatio {
 };
 
 }  // namespace
+
+WorkingSet::WorkingSet(const Penalty& penalty, const SmoothPart& smooth)
+    : all_(&penalty),
+      sparse_(smooth.sparse()),
+      state_(penalty.groups(), kOutside),
+      largest_value_(penalty.groups()) {
+  for (Index group = 0; group < penalty.groups(); ++group) {
+    for (Index j = penalty.begin(group); j < penalty.end(group); ++j)
+      largest_value_[group] += smooth.largest_value(j);
+  }
+}
 
 void WorkingSet::add(Index group) {
   state_[group] = kInside;
@@ -64,6 +76,7 @@ void WorkingSet::keep_if(Predicate keep) {
       add(group);
     } else if (state_[group] == kInside) {
       state_[group] = kOutside;
+      watched_.push_back(group);
     }
   }
 }
@@ -84,11 +97,47 @@ Linearisation WorkingSet::linearisation(const Iterate& at) const {
   return own;
 }
 
+void WorkingSet::watch(const Iterate& at, const Iterate& guess, const Strength& strength,
+                       LaneMask lanes, bool anew) {
+  const BoundRatio known(*all_, at, strength, lanes), guessed(*all_, guess, strength, lanes);
+  const Indices candidates = anew ? all_of(all_->groups()) : std::move(watched_);
+  watched_.clear();
+  vectorised([&] {
+    for (Index group : candidates) {
+      if (outside(group) &&
+          (known.exceeds(group, kNearBound, at.coarseness * largest_value_[group]) ||
+           (&guess != &at && guessed.exceeds(group, kNearBound))))
+        watched_.push_back(group);
+    }
+  });
+}
+
+Indices WorkingSet::neighbourhood(bool all) const {
+  Indices listed = coefficients_;
+  for (Index k = 0; k < (all ? all_->groups() : length(watched_)); ++k) {
+    const Index group = all ? k : watched_[k];
+    if (state_[group] == kInside) continue;
+    for (Index j = all_->begin(group); j < all_->end(group); ++j) listed.push_back(j);
+  }
+  return listed;
+}
+
+Indices WorkingSet::doubtful(const Iterate& at, const Strength& strength, LaneMask lanes) const {
+  const BoundRatio ratio(*all_, at, strength, lanes);
+  Indices listed;
+  vectorised([&] {
+    for (Index group : watched_) {
+      if (!ratio.exceeds(group, 1, at.coarseness * largest_value_[group])) continue;
+      for (Index j = all_->begin(group); j < all_->end(group); ++j) listed.push_back(j);
+    }
+  });
+  return listed;
+}
+
 Lane WorkingSet::violation_outside(const Iterate& at, const Strength& strength) const {
   return vectorised([&] {
     Lane violation;
-    for (Index group = 0; group < all_->groups(); ++group) {
-      if (!outside(group)) continue;
+    for (Index group : watched_) {
       violation = max(violation, all_->norm(group, at.gradient.data()) -
                                      strength.lasso * all_->lasso_weight[group]);
     }
@@ -96,29 +145,13 @@ Lane WorkingSet::violation_outside(const Iterate& at, const Strength& strength) 
   });
 }
 
-Indices WorkingSet::neighbourhood(const Iterate& at, const Iterate& guess, const Strength& strength,
-                                  LaneMask lanes, double threshold) const {
-  const BoundRatio known(*all_, at, strength, lanes), guessed(*all_, guess, strength, lanes);
-  Indices near = coefficients_;
-  vectorised([&] {
-    for (Index group = 0; group < all_->groups(); ++group) {
-      if (!outside(group) ||
-          !(known.exceeds(group, threshold) || guessed.exceeds(group, threshold)))
-        continue;
-      for (Index j = all_->begin(group); j < all_->end(group); ++j) near.push_back(j);
-    }
-  });
-  return near;
-}
-
 bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lanes,
                        double threshold) {
   const BoundRatio ratio(*all_, at, strength, lanes);
   std::vector<std::pair<double, Index>> candidates;
   vectorised([&] {
-    for (Index group = 0; group < all_->groups(); ++group) {
-      if (outside(group) && ratio.exceeds(group, threshold))
-        candidates.emplace_back(largest(ratio.on(group)), group);
+    for (Index group : watched_) {
+      if (ratio.exceeds(group, threshold)) candidates.emplace_back(largest(ratio.on(group)), group);
     }
   });
   std::sort(candidates.rbegin(), candidates.rend());
@@ -127,6 +160,8 @@ bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lan
   for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > kFarPastBound);
        ++k)
     add(candidates[k].second);
+  const auto inside = [&](Index group) { return !outside(group); };
+  watched_.erase(std::remove_if(watched_.begin(), watched_.end(), inside), watched_.end());
   return !candidates.empty();
 }
 

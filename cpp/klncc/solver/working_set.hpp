@@ -8,8 +8,7 @@ namespace klncc {
 // The groups that the solver may move, in order of arrival. All others are held at zero.
 class WorkingSet {
  public:
-  WorkingSet(const Penalty& penalty, bool sparse)
-      : all_(&penalty), sparse_(sparse), state_(penalty.groups(), kOutside) {}
+  WorkingSet(const Penalty& penalty, const SmoothPart& smooth);
 
   const Indices& groups() const { return groups_; }
   const Indices& coefficients() const { return coefficients_; }
@@ -19,12 +18,18 @@ class WorkingSet {
   bool barred(Index group) const { return state_[group] == kBarred; }
 
   Linearisation linearisation(const Iterate& at) const;
+
+  // Most of a wide matrix's columns are far from their lasso bound, and the methods below look
+  // outside the set only at the others. This finds the groups that may be near it, in some of
+  // `lanes` of either iterate: `anew` among all, or else among those that were.
+  void watch(const Iterate& at, const Iterate& guess, const Strength& strength, LaneMask lanes,
+             bool anew);
+  // The coefficients inside, and then the watched ones or all the others.
+  Indices neighbourhood(bool all) const;
+  // The watched coefficients whose gradient is too coarse to show that they are within the bound.
+  Indices doubtful(const Iterate& at, const Strength& strength, LaneMask lanes) const;
   // The most by which a gradient outside the set exceeds its lasso bound.
   Lane violation_outside(const Iterate& at, const Strength& strength) const;
-
-  // The coefficients inside, and those that pass screening (see below) in either iterate.
-  Indices neighbourhood(const Iterate& at, const Iterate& guess, const Strength& strength,
-                        LaneMask lanes, double threshold) const;
 
   void add(Index group);
   // Removes groups for good.
@@ -44,7 +49,8 @@ class WorkingSet {
   const Penalty* all_;
   bool sparse_;
   std::vector<State> state_;
-  Indices groups_, coefficients_;
+  Indices groups_, coefficients_, watched_;
+  Doubles largest_value_;  // by group: the sum of its coefficients'
   Penalty own_;
 };
 

@@ -15,7 +15,9 @@ struct Prepared {
            Runtime& runtime) {
     for (const Product& product : products) {
       inputs.push_back(matrix.select(product.inputs, runtime));
-      outputs.push_back(matrix.select(product.outputs, runtime));
+      outputs.push_back(product.screener
+                            ? product.screener->screen(product.outputs, product.exact, runtime)
+                            : matrix.select(product.outputs, runtime));
       work += (inputs.back()->entries() + outputs.back()->entries() + 50.0 * study.rows()) *
               std::max(product.width, 8);
     }

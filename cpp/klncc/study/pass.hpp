@@ -14,6 +14,9 @@ struct Product {
   Lane* sums;
   int width;
   bool symmetrised = false;  // the sums are a square, and the caller takes its symmetric part
+  // If given, this screens the outputs after the first `exact`.
+  const Matrix* screener = nullptr;
+  Index exact = 0;
 };
 
 // Applies f in place to one of the study's segments, given by number. Threads may call it at once.
