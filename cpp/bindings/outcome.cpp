@@ -1,5 +1,7 @@
 #include "bindings/outcome.hpp"
 
+#include "klncc/simd/elementary.hpp"
+#include "klncc/simd/vectorised.hpp"
 #include "klncc/study/time_order.hpp"
 
 namespace klncc::bindings {
@@ -29,12 +31,16 @@ OutcomeArrays::OutcomeArrays(Array<Index> group, Array<bool> event, Optional tim
   o.weight = hold_finite(weight), o.offset = hold_finite(offset);
   require(o.time || !o.entry, "entry needs time");
   const auto* event_bytes = reinterpret_cast<const unsigned char*>(o.event);
-  bool valid = true;
-  for (Index i = 0; i < o.rows; ++i) {
-    valid &= o.group[i] >= 0 && o.group[i] < o.rows && event_bytes[i] <= 1;
-    valid &= (!o.entry || o.entry[i] < o.time[i]) && (!o.weight || o.weight[i] > 0);
-  }
-  require(valid, "groups must be codes below the row count, weights positive and entries early");
+  const Index faults = vectorised([o, event_bytes] {
+    Index count = 0;
+    for (Index i = 0; i < o.rows; ++i)
+      count += (o.group[i] < 0) | (o.group[i] >= o.rows) | (event_bytes[i] > 1);
+    for (Index i = 0; o.entry && i < o.rows; ++i) count += o.entry[i] >= o.time[i];
+    for (Index i = 0; o.weight && i < o.rows; ++i) count += o.weight[i] <= 0;
+    return count;
+  });
+  require(faults == 0,
+          "groups must be codes below the row count, weights positive and entries early");
   if (time) o.by_time = hold(order_of_time(o));
 }
 
@@ -48,8 +54,7 @@ const T* OutcomeArrays::hold(const Array<T>& array) {
 const double* OutcomeArrays::hold_finite(const Optional& array) {
   if (!array) return nullptr;
   const double* values = hold(*array);
-  require(std::all_of(values, values + view_.rows, [](double x) { return std::isfinite(x); }),
-          "values must be finite");
+  require(all_finite(values, view_.rows), "values must be finite");
   return values;
 }
 

@@ -210,6 +210,12 @@ void bind_study(py::module_& module) {
       .value("BRESLOW", Ties::kBreslow)
       .finalize();
 
+  module.def("all_finite", [](const Array<double>& values) {
+    const double* data = values.data();
+    const Index count = values.size();
+    return without_gil(1, [&](Runtime&) { return all_finite(data, count); });
+  });
+
   using Optional = OutcomeArrays::Optional;
   const py::handle rules = module.attr("Ties");
   py::class_<OutcomeArrays>(module, "Outcome")

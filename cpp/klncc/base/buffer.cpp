@@ -1,6 +1,6 @@
 // A path asks for blocks of the same few sizes at every step, and so do the folds of a search. The
 // system's heap would hand their pages back, and fault them in again. So some blocks of each power
-// of two up to 4 MB are kept for reuse, which comes to 64 MB at most.
+// of two up to 1 MB are kept for reuse, which comes to 16 MB at most.
 
 #include "klncc/base/buffer.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64, kHugePage = 2 << 20;
 // A block of class k holds kCacheLine << k bytes. Those of this class or more are not kept.
-constexpr int kSizeClasses = 17;
+constexpr int kSizeClasses = 15;
 #ifdef KLNCC_SANITIZE
 constexpr bool kKeepsBlocks = false;  // Reuse and spare room would hide faults from the sanitizer.
 #else

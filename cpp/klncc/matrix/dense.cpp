@@ -228,16 +228,18 @@ class SinglePrecisionMatrix : public Matrix {
     return original_.summaries()[column].largest_value / std::numeric_limits<Coarse>::max();
   }
 
-  // A large matrix's copies get a little over a quarter of its own memory, and a wide one's get
-  // more. Its other columns are used as they are.
+  // These shares of a large matrix's columns keep a fit within 1.5 times its input, beside a
+  // cohort's risk sets or a wide matrix's integers. The other columns are used as they are.
   Index room_for_floats() const {
     const Layout& layout = original_.layout();
-    const double share = screens() ? kFloatsIfWide : kFloats;
+    const bool large_groups = length(layout.position) == layout.group_start.back();
+    const double share = screens() ? kFloatsIfWide : large_groups ? kFloatsIfCohort : kFloats;
     const double affordable = layout.group_start.back() * (original_.columns() * share - 6);
     return std::min<Index>(original_.columns(),
                            std::max(kFloatsIfSmall, affordable) / layout.stride);
   }
-  static constexpr double kFloats = 0.52, kFloatsIfWide = 0.35, kFloatsIfSmall = 2.5e6;
+  static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.46, kFloatsIfWide = 0.35,
+                          kFloatsIfSmall = 2.5e6;
 
   const DenseMatrix& original_;
   mutable Copies<Coarse> coarse_;

@@ -23,6 +23,10 @@ Lane sum_of_logarithms(RowValues values, const double* weights) {
   });
 }
 
+bool all_finite(const double* values, Index count) {
+  return KLNCC_DISPATCH(are_finite)(values, count);
+}
+
 Lane sum_of_magnitudes(RowValues values) {
   return with_width(values.width, [&](auto width) {
     return KLNCC_DISPATCH(add_magnitudes<width.value>)(values);

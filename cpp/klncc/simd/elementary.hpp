@@ -21,6 +21,9 @@ void take_logarithms(double* values, Index count);
 // Without `weights`, which are by row, that is one logarithm of their product.
 Lane sum_of_logarithms(RowValues values, const double* weights);
 
+// Whether no value is infinite or NaN.
+bool all_finite(const double* values, Index count);
+
 Lane sum_of_magnitudes(RowValues values);
 
 // An interval in each lane.

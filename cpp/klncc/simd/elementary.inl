@@ -115,3 +115,14 @@ Lane add_magnitudes(RowValues values) {
   for (Index i = 0; i < values.rows; ++i) sum += abs(Pack<double, W>::load(values.data + i * W));
   return sum.to_lane();
 }
+
+// Zero times a value is zero unless the value is not finite.
+bool are_finite(const double* values, Index count) {
+  using Wide = Pack<double, 2 * kLanes>;
+  Wide zeros = 0;
+  double rest = 0;
+  for (; count >= 2 * kLanes; count -= 2 * kLanes, values += 2 * kLanes)
+    zeros += Wide::load(values) * 0;
+  for (Index i = 0; i < count; ++i) rest += values[i] * 0;
+  return zeros.sum() + rest == 0;
+}

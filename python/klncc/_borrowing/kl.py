@@ -33,7 +33,7 @@ class KL(ExternalTerm):
 
     def linear_weights(self, eta: Axis) -> list[float]:
         """κ = η/(1 + Σ η), over the models that lend by KL."""
-        own, total = eta[self.index], sum(eta[k] for k in self.alike)
+        own, total = eta[self.index], sum([eta[k] for k in self.alike])
         return [1.0 if own == math.inf else own / (1 + total)]
 
     def add_to(self, problem: Problem, setting: Setting) -> Problem:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from klncc import _core
 from klncc._data.column import (
     Array,
     Column,
@@ -68,6 +69,8 @@ def is_finite(x: Matrix) -> bool:
     values = x if isinstance(x, np.ndarray) else x.data
     if values.dtype.kind != "f":
         return True
+    if values.dtype == np.float64 and values.flags.forc:
+        return _core.all_finite(values.ravel("K"))
     # Not a BLAS call, after which its threads would spin on the cores that the fit is about to use.
     return math.isfinite(np.einsum("i->" if values.ndim == 1 else "ij->", values))
 

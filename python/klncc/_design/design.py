@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -209,7 +210,7 @@ class Design(ABC):
     def take(self: D, rows: Array) -> D:
         group = self.group[rows]
         used = np.bincount(group) > 0
-        labels = [self.labels[k] for k in used.nonzero()[0].tolist()]
+        labels = list(compress(self.labels, used.tolist()))
         columns: dict[str, Any] = {name: getattr(self, name) for name in self.per_row}
         taken = {name: values[rows] for name, values in columns.items() if values is not None}
         return replace(self, group=(used.cumsum() - 1)[group], labels=labels, **taken)

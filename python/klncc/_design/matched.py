@@ -126,7 +126,9 @@ class MatchedDesign(Design):
         return replace(taken, sampling=self.sampling.take(self, rows, taken.group))
 
     def _refuse_vast_sets(self) -> None:
-        if self.ties != "exact" or len(self.event) ** 2 <= MAX_EXACT_CELLS:
+        if self.ties != "exact" or len(self.event) * self.events <= MAX_EXACT_CELLS:
+            return
+        if int(np.bincount(self.group).max()) ** 2 <= MAX_EXACT_CELLS:
             return
         rows, cases = self.set_sizes()
         cells = rows * cases * (cases > 1) * (cases < rows)

@@ -65,7 +65,7 @@ class Study:
         """The study, unless the caller's data cannot be computed with."""
         study = Study(x, design, coding)
         usable = ~study.varies | ((study.variances > 1e-200) & (study.variances < 1e200))
-        if not usable.all():
+        if np.count_nonzero(usable) < study.width:
             raise DataError(
                 f"The spread of {listing([coding.columns[int(usable.argmin())]])} is outside "
                 "1e-100 to 1e100, where its squares can be computed. Change its units."

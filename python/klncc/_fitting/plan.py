@@ -74,7 +74,7 @@ class Plan(ABC):
         return np.full(len(solutions), np.nan) if two_phase else np.array(solutions.loglik)
 
     def problem_key(self, setting: Setting) -> Hashable:
-        return tuple(way.problem_key(setting) for way in self.ways)
+        return tuple([way.problem_key(setting) for way in self.ways])
 
     def linear_weights(self, eta: Axis) -> list[float]:
         return [weight for way in self.ways for weight in way.linear_weights(eta)]

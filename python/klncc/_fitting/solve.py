@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -86,8 +85,10 @@ def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -
             parts.append(_reported(plan, own, found))
     if not parts:
         return Solved([], Solutions(np.zeros((0, plan.width))), stops)
-    order = sorted(range(len(places)), key=places.__getitem__)
-    return Solved(sorted(places), Solutions.joined(parts).take(order), stops)
+    solutions, ascending = Solutions.joined(parts), sorted(places)
+    if places != ascending:
+        solutions = solutions.take(sorted(range(len(places)), key=places.__getitem__))
+    return Solved(ascending, solutions, stops)
 
 
 def _points(plan: Plan, settings: list[Setting]) -> list[list[float]]:
@@ -106,9 +107,13 @@ def _reported(plan: Plan, settings: list[Setting], found: Solutions) -> Solution
 def _by_problem(
     plan: Plan, settings: Sequence[Setting], wanted: Sequence[int]
 ) -> Iterator[tuple[Problem, list[int]]]:
-    groups: dict[Hashable, list[int]] = defaultdict(list)
-    for _, (first, *rest) in groupby(wanted, lambda i: (settings[i][:2], settings[i].lam > 0)):
-        groups[plan.problem_key(settings[first])] += first, *rest
+    groups: dict[Hashable, list[int]] = {}
+    family, group = None, []
+    for i in wanted:
+        eta, tau, _, lam = setting = settings[i]
+        if family != (family := (eta, tau, lam > 0)):
+            group = groups.setdefault(plan.problem_key(setting), [])
+        group.append(i)
     for indices in groups.values():
         yield plan.problem(settings[indices[0]]), indices
 

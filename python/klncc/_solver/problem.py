@@ -102,9 +102,10 @@ class Problem:
 
     def refusal(self, lam: float) -> str | None:
         """Why so many unpenalised columns cannot be fitted, if they can't."""
-        count = self.unpenalised(lam)
+        if (count := self.unpenalised(lam)) <= _FEW_COLUMNS:
+            return None
         contrasts = sum(block.core.contrasts() for block in self.blocks)
-        if count > max(contrasts, _FEW_COLUMNS):
+        if count > contrasts:
             reason = f"the data hold only {contrasts} independent comparisons"
         elif count > MAX_DENSE_COLUMNS:
             reason = f"the limit is {MAX_DENSE_COLUMNS}"

@@ -61,8 +61,6 @@ class Solutions:
         return Solutions(coef, *(list(chain(*field)) for field in fields))
 
     def take(self, rows: list[int]) -> Solutions:
-        if rows == list(range(len(self))):
-            return self
         return Solutions(self.coef[rows], *([field[k] for k in rows] for field in self._reports))
 
     def __len__(self) -> int:
