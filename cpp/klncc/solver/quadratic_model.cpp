@@ -16,7 +16,8 @@ constexpr double kOneLaneWeighingCost =
     1;                                 // the same with the non-zeros to weigh, against one lane
 constexpr double kNonZeroCycles = 4;   // for each non-zero, in a sweep of them
 constexpr double kFactorSpeed = 50;    // a Cholesky factor takes size³ over this
-constexpr double kSweepsPerGram = 20;  // that one Gram matrix serves, as a rule
+// One Gram matrix serves about so many sweeps. A lone lane takes a new one far more often.
+constexpr double kSweepsPerGram = 20, kSweepsPerLoneGram = 5;
 
 // A Gram matrix pays while its entries number no more than a multiple of one Hessian-vector
 // product's cycles. Ridge needs few products, as a rule. Strongly correlated columns turn out to
@@ -89,7 +90,7 @@ bool QuadraticModel::descends_on_non_zeros(const WorkingSet& set) const {
       set.groups().size() < set.coefficients().size())
     return false;
   const SparseCosts costs(set, smooth_, one_lane_);
-  return costs.sweep < costs.gram_sweep + costs.building / kSweepsPerGram;
+  return costs.sweep < costs.gram_sweep + costs.building / (one_lane_ ? kSweepsPerLoneGram : kSweepsPerGram);
 }
 
 // Slow descent gives way to the Gram matrix, unless that and its factor cost more than the sweeps.
