@@ -22,7 +22,8 @@ class Cholesky {
   // False if the matrix is not positive definite.
   bool factor();
 
-  double pivot(Index j) const { return matrix_.data()[j * (size_ + 1)]; }
+  double entry(Index i, Index j) const { return matrix_.data()[j * size_ + i]; }  // for i ≥ j
+  double pivot(Index j) const { return entry(j, j); }
   // The smallest share of a column's magnitude that the earlier columns leave unexplained.
   double independence(const Magnitudes& sizes) const;
   void solve_lower(double* vector) const { solve_triangular('N', vector); }

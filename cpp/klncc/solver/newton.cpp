@@ -101,6 +101,7 @@ class Newton {
         schedule_.begin_iteration(progress(), inside * state_.model.passes_per_step(state_.set),
                                   batch_.unpenalised ? 0 : size - inside);
     if (safeguarded_ && schedule_.iteration() % kCertifyEvery == 0) level_ = kCertifying;
+    if (batch_.guess_is_solved && schedule_.iteration() == 1) level_ = kCertifying;
     // Differences across a change of precision are noise.
     if (schedule_.at_change_of_precision(progress())) subspace_.forget();
     const bool sweeps = level_.outside && !batch_.unpenalised;

@@ -5,6 +5,7 @@
 #include "klncc/solver/line_search.hpp"
 #include "klncc/solver/newton.hpp"
 #include "klncc/solver/predictor.hpp"
+#include "klncc/solver/row_space.hpp"
 #include "klncc/solver/separation.hpp"
 
 namespace klncc {
@@ -20,10 +21,17 @@ constexpr double kShareOfPenalty = 1e-2, kTightestForPenalty = 1e-9;
 constexpr double kAttainable = 2e-15;          // of the gradient's scale: ten roundings
 constexpr double kSteppingStoneTarget = 0.05;  // of its lasso strength: enough to find its columns
 constexpr double kGuessReduction = 0.1;        // a guessed gradient repays no more accuracy
+constexpr double kRowSpaceTightening = 0.2;    // since the gradient's scale is larger there
 constexpr double kSaturatedDeviance = 0.01;    // of the deviance at zero
 
 // The Hessian changes faster towards weaker penalties, so it is taken just past a batch's middle.
 int hessian_lane(const Batch& batch) { return batch.count * 3 / 5; }
+
+// β at a batch's leading points. The last one stands in for any that follow.
+struct Guesses {
+  const double* coef = nullptr;
+  Index count = 0;
+};
 
 class PathSolver {
  public:
@@ -66,13 +74,17 @@ class PathSolver {
     return origin_.lasso;
   }
 
-  PathResult follow(const std::vector<Point>& points, const PathOptions& options, double* coef) {
+  // The first `guessed` points have a guess in `coef`.
+  PathResult follow(const std::vector<Point>& points, const PathOptions& options, double* coef,
+                    Index guessed) {
     const double tolerance = std::max(
         options.tolerance * (points.size() == 1 ? kLoneFitTightening : 1), kTightestTolerance);
     if (options.stop_at_saturation) saturated_loss_ = smooth_.saturated_loss();
     PathResult result;
     for (const Stops& batch : make_batches(points, origin_.lasso, problem_, smooth_)) {
-      auto solutions = advance(batch, tolerance, /*may_end=*/!result.solutions.empty());
+      const Index done = length(result.solutions);
+      const Guesses guesses{coef + done * problem_.size(), guessed - done};
+      auto solutions = advance(batch, tolerance, /*may_end=*/done > 0, guesses);
       for (int lane = 0; lane < length(batch); ++lane) {
         if (batch[lane].stepping_stone) continue;
         result.stopped = solutions[lane].saturated;
@@ -150,7 +162,8 @@ class PathSolver {
     return batch;
   }
 
-  std::array<Solution, kLanes> advance(const Stops& stops, double tolerance, bool may_end = false) {
+  std::array<Solution, kLanes> advance(const Stops& stops, double tolerance, bool may_end = false,
+                                       Guesses guesses = {}) {
     set_linear_weights(stops);
     Batch batch = batch_for(stops, tolerance);
     // No response that could be observed lets the smooth part beat a perfect fit. A linear term
@@ -165,14 +178,25 @@ class PathSolver {
       state_.set.watch(state_.current, state_.trial, batch.strength, batch.lanes(), /*anew=*/true);
       state_.set.admit(state_.trial, batch.strength, batch.lanes(), 1.0);
     }
+    if (guesses.count > 0) take_guesses(guesses, batch);
     if (worth_refreshing(batch)) state_.refresh(state_.trial, hessian_lane(batch));
-    correct_guess(batch);
+    if (guesses.count <= 0) correct_guess(batch);
     auto solutions = solve_batch(batch, state_);
     LaneMask converged;
     for (int lane = 0; lane < batch.count; ++lane)
       converged[lane] = solutions[lane].status == Status::kConverged;
     predictor_.remember(stops, converged);
     return solutions;
+  }
+
+  void take_guesses(Guesses guesses, Batch& batch) {
+    batch.guess_is_solved = true;
+    for (Index j : members()) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const Index point = std::min<Index>({lane, batch.count - 1, guesses.count - 1});
+        state_.trial.theta[j][lane] = guesses.coef[point * problem_.size() + j] * problem_.scale[j];
+      }
+    }
   }
 
   bool worth_refreshing(const Batch& batch) const {
@@ -226,13 +250,34 @@ class PathSolver {
 };
 
 PathResult solve_locally(const Problem& problem, const std::vector<Point>& points,
-                         const PathOptions& options, double* coef, Runtime& runtime) {
+                         const PathOptions& options, double* coef, Runtime& runtime,
+                         Index guessed = 0) {
   const bool penalised = points[0].penalised();
   const Penalty none = Penalty::none(penalised ? 0 : problem.size());
   PathSolver solver(problem, penalised ? problem.penalty : none, runtime);
   solver.start(points[0].linear_weights, options.start);
   if (penalised) solver.fit_null_model();
-  return solver.follow(points, options, coef);
+  return solver.follow(points, options, coef, guessed);
+}
+
+// Writes guesses for the leading points of a wide ridge path, and returns how many.
+Index guess_in_row_space(const Problem& problem, const std::vector<Point>& points,
+                         PathOptions options, double* coef, Runtime& runtime) {
+  const auto space = RowSpace::of(problem, points, runtime);
+  if (!space) return 0;
+  const Index size = space->small().size();
+  Doubles small_coef(length(points) * size);
+  options.tolerance *= kRowSpaceTightening, options.start.clear(), options.most_active = -1;
+  const auto found =
+      solve_locally(space->small(), points, options, small_coef.data(), runtime).solutions;
+  const auto failed = [](const Solution& each) { return each.status != Status::kConverged; };
+  const Index count = std::find_if(found.begin(), found.end(), failed) - found.begin();
+  std::replace_if(small_coef.begin(), small_coef.end(), [](double x) { return std::isnan(x); }, 0);
+  for (Index k = 0; k < count; k += kLanes) {
+    space->expand(&points[k], std::min<Index>(kLanes, count - k), &small_coef[k * size],
+                  coef + k * problem.size());
+  }
+  return count;
 }
 
 std::vector<LocalOptimum> local_optima(const Problem& problem, const Point& point,
@@ -252,8 +297,10 @@ std::vector<LocalOptimum> local_optima(const Problem& problem, const Point& poin
 
 PathResult solve_path(const Problem& problem, const std::vector<Point>& points,
                       const PathOptions& options, double* coef, Runtime& runtime) {
-  if (!problem.self_penalised() || points[0].penalised())
-    return solve_locally(problem, points, options, coef, runtime);
+  if (!problem.self_penalised() || points[0].penalised()) {
+    const Index guessed = guess_in_row_space(problem, points, options, coef, runtime);
+    return solve_locally(problem, points, options, coef, runtime, guessed);
+  }
   PathResult result;
   for (const Point& point : points) {
     const LocalOptimum lowest = local_optima(problem, point, options, runtime).front();

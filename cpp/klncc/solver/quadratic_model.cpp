@@ -13,9 +13,9 @@ constexpr double kUpdateCycles = 700;     // for each coefficient, in a step wit
 constexpr double kCoordinateCycles = 50;  // for each coefficient in a sweep, beyond its Gram row
 constexpr double kCurvatureCost = 0.5;    // in evaluations, of a refresh with no Gram matrix
 constexpr double kOneLaneWeighingCost =
-    1;                                 // the same with the non-zeros to weigh, against one lane
-constexpr double kNonZeroCycles = 4;   // for each non-zero, in a sweep of them
-constexpr double kFactorSpeed = 50;    // a Cholesky factor takes size³ over this
+    1;                                // the same with the non-zeros to weigh, against one lane
+constexpr double kNonZeroCycles = 4;  // for each non-zero, in a sweep of them
+constexpr double kFactorSpeed = 50;   // a Cholesky factor takes size³ over this
 // One Gram matrix serves about so many sweeps. A lone lane takes a new one far more often.
 constexpr double kSweepsPerGram = 20, kSweepsPerLoneGram = 5;
 
@@ -24,6 +24,11 @@ constexpr double kSweepsPerGram = 20, kSweepsPerLoneGram = 5;
 // need many, and then the multiple is one for every kProductsPerMultiple that a step has taken.
 constexpr double kRidgeMultiple = 0.3, kLassoMultiple = 1.5, kProductsPerMultiple = 8;
 constexpr double kLargestGram = 5000;  // coefficients: 100 MB of floats
+
+// With more columns than the data can tell apart, most directions have no curvature. Descent may
+// then be slow to settle, and gives way to the methods that use products with the Hessian.
+constexpr double kColumnsPerContrast = 1.2;
+constexpr int kSlowSweeps = 40;
 
 struct SparseCosts {
   double sweep, gram_sweep, building, factoring;
@@ -90,7 +95,8 @@ bool QuadraticModel::descends_on_non_zeros(const WorkingSet& set) const {
       set.groups().size() < set.coefficients().size())
     return false;
   const SparseCosts costs(set, smooth_, one_lane_);
-  return costs.sweep < costs.gram_sweep + costs.building / (one_lane_ ? kSweepsPerLoneGram : kSweepsPerGram);
+  return costs.sweep <
+         costs.gram_sweep + costs.building / (one_lane_ ? kSweepsPerLoneGram : kSweepsPerGram);
 }
 
 // Slow descent gives way to the Gram matrix, unless that and its factor cost more than the sweeps.
@@ -146,6 +152,9 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
   if (descends_on_non_zeros(set)) {
     using Result = SparseDescent::Result;
     const Result result = sparse_.minimise(*curvatures_[0], members, subproblem, x);
+    if (size > kColumnsPerContrast * smooth_.lone_block()->study.contrasts() &&
+        sparse_.last_sweeps() > kSlowSweeps)
+      sparse_serves_ = false;
     if (result == Result::kSolved || (result == Result::kOutOfSweeps && gram_out_of_reach(set)))
       return x;
     sparse_serves_ = false;

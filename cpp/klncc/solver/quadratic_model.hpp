@@ -56,7 +56,7 @@ class QuadraticModel {
   Stored<float> single_;
   Stored<double> double_;
   SparseDescent sparse_;
-  bool sparse_serves_;  // until it has failed where a Gram matrix can serve
+  bool sparse_serves_;  // until it has failed where another method can serve
 };
 
 // The listed coefficients whose columns are combinations of earlier ones, or carry no information.

@@ -13,6 +13,7 @@ struct Batch {
   Lane target;  // the residual to reach
   // Fit the working set as it stands, with no penalty, to full accuracy.
   bool unpenalised = false;
+  bool guess_is_solved = false;  // most likely, so that it only needs checking
   // The path ends before the first lane whose smooth part falls below this.
   double least_value = -std::numeric_limits<double>::infinity();
 
