@@ -9,6 +9,7 @@
 #include "klncc/sampling/incidence_density.hpp"
 #include "klncc/solver/information.hpp"
 #include "klncc/solver/path.hpp"
+#include "klncc/solver/row_space.hpp"
 #include "klncc/study/time_order.hpp"
 
 // Only their addresses are taken.
@@ -134,6 +135,26 @@ void lasso_path() {
   expect_near("a lasso path", error, 0);
 }
 
+// Eight copies of a column share its β equally, so under ridge 3 − 4p = ridge · β/8.
+void row_space() {
+  const Table table = pairs(3, 1);
+  Problem whole{{{table.study(DenseInput<double>{table.x.data(), 8, 1, 0}), 1, all_of(8)}},
+                Doubles(8, 1.0),
+                {},
+                {all_of(9), Doubles(8, 1.0), Doubles(8, 1.0)}};
+  const double beta = std::log(2);
+  const std::vector<Point> points(8, {0, (3 - 4 * 2.0 / 3) * 8 / beta, {}});
+  const auto space = RowSpace::of(whole, points, runtime);
+  expect("four pairs span four columns", space && space->small().size() == 4);
+  if (!space) return;
+  PathOptions options;
+  options.tolerance = 1e-10;
+  double small[4], coef[8];
+  solve_path(space->small(), {points[0]}, options, small, runtime);
+  space->expand(points.data(), 1, small, coef);
+  expect_near("ridge in the row space", coef[7], beta / 8);
+}
+
 void separation() {
   const Study study = pairs(3, 0).dense();
   double beta;
@@ -186,8 +207,8 @@ void risk_set_sample() {
 
 int main() {
   using namespace klncc;
-  for (auto test : {four_pairs, borrowing, lasso_path, separation, firth, several_cases, cohort,
-                    risk_set_sample}) {
+  for (auto test : {four_pairs, borrowing, lasso_path, row_space, separation, firth, several_cases,
+                    cohort, risk_set_sample}) {
     test();
   }
   return failures > 0;

@@ -198,12 +198,15 @@ template <int W, class T>
 void weigh_and_sum(const Timeline& timeline, const double* own, const double* with_next, T* nodes) {
   using Row = Pack<T, W>;
   for (Index s = 0; s + 1 < length(timeline.first_node); ++s) {
-    Row sum = 0, from_last = 0;
-    for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end; ++k) {
-      const Row total = Row::load(nodes + k * W);
-      sum += total * own[k] + Row::load(nodes + (k + 1) * W) * with_next[k] + from_last;
-      from_last = total * with_next[k];
-      sum.store(nodes + k * W);
+    RunningSum<T, W> sum;
+    Row from_last = 0;
+    for (Index k = timeline.first_node[s], end = timeline.first_node[s + 1]; k < end;
+         sum.end_run()) {
+      for (const Index last = std::min(end, k + sum.kRun); k < last; ++k) {
+        const Row total = Row::load(nodes + k * W), next = Row::load(nodes + (k + 1) * W);
+        sum.add(total * own[k] + next * with_next[k] + from_last).store(nodes + k * W);
+        from_last = total * with_next[k];
+      }
     }
   }
 }
