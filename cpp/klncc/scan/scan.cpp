@@ -10,7 +10,8 @@ using namespace scanning;
 // How near the optimum a fit stops, in standard errors. The error of a log-likelihood, or of a
 // variance from conjugate gradients, is the square of that, so those can stop sooner. Missing
 // values can leave little information in some direction, which magnifies it.
-constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5;
+constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5,
+                 kForVarianceIfMissing = 3e-6;
 
 struct Tests {
   Lane estimate, variance, statistic;
@@ -39,7 +40,7 @@ Tests from_fits(MarkerModels& models, const FirstPass& pass, ScanTest test) {
 
   const double tolerance = models.robust()     ? kFine
                            : models.complete() ? kForVariance
-                                               : kForLikelihood;
+                                               : kForVarianceIfMissing;
   const Lanes column = inverse_column(models, length(point.theta), tolerance, done);
   // One more Newton step is free. From the null fit, it is the score test's estimate.
   const Lane estimate = point.theta.back() - inner(column, point.gradient);
