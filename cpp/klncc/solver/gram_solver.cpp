@@ -42,7 +42,10 @@ template <class T>
 bool GramSolver<T>::prepare_elimination(Square<float> gram, const Subproblem& subproblem) {
   if (elimination_.serves(subproblem)) return true;
   remainder_.forget();
-  return sweeps_ >= kEliminationSweeps + gram.size / kCoefficientsPerEliminationSweep &&
+  // It has one ridge strength, so it saves only about half the sweeps of lanes that differ in it.
+  const Lane& ridge = subproblem.strength.ridge;
+  const Index cost = gram.size * (smallest(ridge) < largest(ridge) ? 2 : 1);
+  return sweeps_ >= kEliminationSweeps + cost / kCoefficientsPerEliminationSweep &&
          elimination_.factor(gram, subproblem, runtime_);
 }
 

@@ -13,7 +13,7 @@ constexpr double kReductionPerRate = 0.7, kLoosestReduction = 0.3;
 
 // Single precision.
 constexpr double kLeastEntriesForSingle = 8'000;  // fewer don't repay the conversion
-constexpr double kLeastColumnsForSingle = 3;      // with fewer, a step has little work to halve
+constexpr double kLeastColumnsForSingle = 7;      // with fewer, a step has little work to halve
 constexpr double kFirstSingleFloor = 5e-7;        // a few roundings of a float
 // Progress slower than this at a kkt under that is noise, and the floor is raised above it.
 constexpr double kStalledRate = 0.7, kHighestStall = 2e-5, kFloorMargin = 2;
@@ -32,7 +32,8 @@ constexpr double kCheapCaution = 0.4, kDearCaution = 1.5, kCautionPerCost = 0.1;
 constexpr int kKktSweepGap = 2;  // iterations for new columns to settle
 
 // The Hessian.
-constexpr int kFreshIterations = 2;  // that a batch takes even with a new one
+constexpr int kFreshIterations = 2;    // that a batch takes even with a new one
+constexpr double kWastePerCost = 1.5;  // a new one saves about two thirds of the wasted iterations
 // A lane's own Hessian finishes it in about three iterations. Many lanes gain far less from one.
 constexpr int kIterationsWithOwn = 3, kIterationsWithShared = 14;
 constexpr int kLeastSharedAge = 3;  // iterations, beyond its cost, before a shared one is judged
@@ -108,6 +109,8 @@ bool Schedule::hessian_due(double cost, Progress now, bool one_lane_left) const 
   return age >= cost + kLeastSharedAge && iterations_to_go(now) > cost + kIterationsWithShared;
 }
 
-bool Schedule::hessian_due_for_new_batch(double cost) const { return wasted_ > cost; }
+bool Schedule::hessian_due_for_new_batch(double cost) const {
+  return wasted_ > kWastePerCost * cost;
+}
 
 }  // namespace klncc
