@@ -30,11 +30,11 @@ Study from_dense(const py::array& x, const OutcomeArrays& outcome, int threads) 
 }
 
 Study on_rows(const Study& whole, const Array<Index>& rows, const OutcomeArrays& outcome,
-              int threads) {
+              bool shared, int threads) {
   const Indices list = to_vector(rows);
   require(length(list) == outcome.view().rows, "need a row for each outcome");
   for (Index row : list) require(row >= 0 && row < whole.rows(), "no such row");
-  const RowsInput input{whole.shared_matrix(), whole.order(), list.data()};
+  const RowsInput input{whole.shared_matrix(), whole.order(), list.data(), shared};
   return without_gil(threads,
                      [&](Runtime& runtime) { return Study(input, outcome.view(), runtime); });
 }

@@ -46,7 +46,9 @@ class Study:
         start: ArrayLike, row: ArrayLike, value: ArrayLike, outcome: Outcome, /
     ) -> Study: ...
     @staticmethod
-    def on_rows(whole: Study, rows: ArrayLike, outcome: Outcome, threads: int, /) -> Study: ...
+    def on_rows(
+        whole: Study, rows: ArrayLike, outcome: Outcome, shared: bool, threads: int, /
+    ) -> Study: ...
     @staticmethod
     def least_squares(
         start: ArrayLike, row: ArrayLike, value: ArrayLike, target: ArrayLike, /

@@ -50,7 +50,9 @@ BAD_CALLS = {
     "flat x": lambda: _core.Study.dense(X[:, 0], outcome(), 1),
     "complex x": lambda: _core.Study.dense(X.astype(complex), outcome(), 1),
     "byte-swapped x": lambda: _core.Study.dense(X.astype(">f8"), outcome(), 1),
-    "no such row of the whole": lambda: _core.Study.on_rows(STUDY, [0, 1, 2, 4], outcome(), 1),
+    "no such row of the whole": lambda: _core.Study.on_rows(
+        STUDY, [0, 1, 2, 4], outcome(), True, 1
+    ),
     "no such row of the markers": lambda: scan(rows=[0, 1, 2, 4]),
     "no such unit": lambda: scan(units=[0, 0, 1, -1]),
     "short directions": lambda: scan(directions=[[1.0]]),

@@ -39,6 +39,30 @@ struct Stored {
   Index stride;
 };
 
+// Some rows of a stored matrix, as the input of another.
+struct StoredRows {
+  struct Place {
+    Index anchor, difference;
+  };
+  Stored from;
+  Index groups, columns;
+  std::vector<Place> places;                // by row
+  Index row_stride = 0, column_stride = 1;  // as for any input that lies by column
+};
+
+// As for a NumberArray.
+void read_strip(const StoredRows& input, const Index* rows, Span run, Index column, double* out) {
+  const Index width = std::min<Index>(kLanes, input.columns - column), stride = input.from.stride;
+  const double *anchors = input.from.anchors + column * input.groups,
+               *differences = input.from.differences + column * stride;
+  std::fill_n(out, (run.end - run.begin) * kLanes, 0.0);
+  for (Index i = run.begin; i < run.end; ++i, out += kLanes) {
+    const auto [anchor, difference] = input.places[rows[i]];
+    for (Index c = 0; c < width; ++c)
+      out[c] = anchors[c * input.groups + anchor] + differences[c * stride + difference];
+  }
+}
+
 // Running sums of 16 columns: weighted moments about the first row, and sums of the differences.
 struct StripSums {
   Lane total, total_squares, largest_value, squares;
@@ -121,6 +145,21 @@ class DenseMatrix : public Matrix {
   bool divisible() const override { return true; }
   std::unique_ptr<Matrix> approximation() const override;
   const std::vector<ColumnSummary>& summaries() const override { return summaries_; }
+
+  std::shared_ptr<Matrix> copy_rows(const Indices& positions, const RowOrder& order,
+                                    const Doubles& weights, Runtime& runtime) const override {
+    // An anchor's own row takes the first of the zeros that pad the differences.
+    std::vector<StoredRows::Place> all(layout_.group_start.back(), {0, length(layout_.position)});
+    for (Index k = 0; k < length(layout_.position); ++k) all[layout_.position[k]].difference = k;
+    for (Index g = 0; g < layout_.groups(); ++g) {
+      for (Index i = layout_.group_start[g]; i < layout_.group_start[g + 1]; ++i) all[i].anchor = g;
+    }
+    StoredRows input{
+        {anchors_.data(), differences_.data(), layout_.stride}, layout_.groups(), columns(), {}};
+    input.places.reserve(positions.size());
+    for (Index position : positions) input.places.push_back(all[position]);
+    return std::make_shared<DenseMatrix>(input, order, weights, runtime);
+  }
 
   void read_column(Index column, double* out) const override {
     const double* difference = differences(column);

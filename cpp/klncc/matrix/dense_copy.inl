@@ -1,7 +1,11 @@
 // Copies the caller's array into the stored layout, 16 columns and a few dozen rows at a time. The
 // arithmetic runs across the columns, and the tile is turned on its side while it is in cache.
 
-// The input is a DenseInput, which is read here, or a NumberArray, which reads itself. A tile has
+template <class Input>
+constexpr bool kReadsItself =
+    std::is_same_v<Input, NumberArray> || std::is_same_v<Input, StoredRows>;
+
+// The input is a DenseInput, which is read here, or one that reads itself. A tile has
 // W lanes, which are 8 for a matrix no wider than that.
 template <class Input, int W>
 class Copier {
@@ -37,7 +41,8 @@ class Copier {
     return read(input_, position, column, width);
   }
 
-  KLNCC_INLINE Wide read(const NumberArray& input, Index position, Index column, Index) const {
+  template <class Reader>
+  KLNCC_INLINE Wide read(const Reader& input, Index position, Index column, Index) const {
     double values[kLanes];
     read_strip(input, order_.source.data(), {position, position + 1}, column, values);
     return Wide::load(values);
@@ -95,18 +100,20 @@ class Copier {
   // Fills the tile. Meanwhile it asks for later rows, and for the tile's `place` in the copy.
   KLNCC_INLINE void fetch(Index first, Index last, Index column, Index width, const double* place) {
     const Index* source = order_.source.data();
-    if constexpr (std::is_same_v<Input, NumberArray>)
-      return read_strip(input_, source, {first, last}, column, tile_);
-    const Index rows = order_.rows(), stride = stored_.stride;
-    for (Index i = first; i < last; ++i) {
-      if (input_.column_stride == 1 && i + kAhead < rows) {
-        const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
-        for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
+    if constexpr (kReadsItself<Input>) {
+      read_strip(input_, source, {first, last}, column, tile_);
+    } else {
+      const Index rows = order_.rows(), stride = stored_.stride;
+      for (Index i = first; i < last; ++i) {
+        if (input_.column_stride == 1 && i + kAhead < rows) {
+          const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
+          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
+        }
+        const Index lane = (i - first) & (kLanes - 1);
+        const double* line = place + std::min(lane, width - 1) * stride + (i - first - lane);
+        __builtin_prefetch(line, 1, 2), __builtin_prefetch(line + 8, 1, 2);
+        read(i, column, width).store(tile_ + W * (i - first));
       }
-      const Index lane = (i - first) & (kLanes - 1);
-      const double* line = place + std::min(lane, width - 1) * stride + (i - first - lane);
-      __builtin_prefetch(line, 1, 2), __builtin_prefetch(line + 8, 1, 2);
-      read(i, column, width).store(tile_ + W * (i - first));
     }
   }
 
@@ -142,7 +149,7 @@ class Copier {
 template <class Input>
 void copy_strips(const Input& input, const RowOrder& order, const Doubles& weights,
                  const Stored& stored, Index first_strip, Index last_strip, StripSums* sums) {
-  if constexpr (!std::is_same_v<Input, NumberArray>) {
+  if constexpr (!kReadsItself<Input>) {
     if (input.columns <= 8)
       return Copier<Input, 8>(input, order, weights, stored).copy(first_strip, last_strip, sums);
   }

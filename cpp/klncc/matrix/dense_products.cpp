@@ -8,9 +8,9 @@ template <class T, class R>
 using Arithmetic =
     std::conditional_t<std::is_same_v<T, Coarse> || std::is_same_v<R, float>, float, T>;
 
-// One long sum of floats would leave as much noise in a gradient as the tolerance allows.
-template <class T>
-constexpr Index kLongestSum = std::is_same_v<T, float> ? 256 : 1 << 20;
+// One long sum of floats would leave as much noise in a gradient as the tolerance allows, so
+// they go in runs. With many rows, the noise of whole chunks averages out.
+constexpr Index kRunOfFloats = 256, kManyRows = 8000;
 
 // A run of stored rows.
 struct Chunk {

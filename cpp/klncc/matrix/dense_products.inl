@@ -198,7 +198,7 @@ KLNCC_INLINE void correlate_run(const T* const* columns, const Next* const* next
 template <int C, int W, class T>
 KLNCC_INLINE void correlate_converted(const T* const* columns, const T* const* next,
                                       const float* values, Span run, TileSum<float, W>* sums) {
-  alignas(64) float converted[C][kLongestSum<float>];
+  alignas(64) float converted[C][kRunOfFloats];
   const float* own[C];
   const T* ahead[C];
   const Index rows = run.end - run.begin;
@@ -234,7 +234,8 @@ void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index e
                      RowsOf<R> values, Arithmetic<T, R>* packed, Lane* out) {
   using A = Arithmetic<T, R>;
   constexpr int C = kTileColumns<A, W>;
-  constexpr Index kRun = W == 1 && std::is_same_v<T, A> ? 1 << 20 : kLongestSum<A>;
+  const bool noisy = std::is_same_v<A, float> && W > 1 && length(x.position) < kManyRows;
+  const Index step = noisy || !std::is_same_v<T, A> ? kRunOfFloats : chunk.rows + kRowPadding;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
   const A* lanes = lanes_of<A, W>(x.position.data() + first, rows, values, packed);
@@ -246,8 +247,8 @@ void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index e
     for (int c = 0; c < 2 * C; ++c) columns[c] = x.columns[std::min(j + c, end - 1)] + first;
     TileSum<A, W> sums[C];
     KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = A{0};
-    for (Index i = 0; i < padded; i += kRun) {
-      const Span run{i, std::min(i + kRun, padded)};
+    for (Index i = 0; i < padded; i += step) {
+      const Span run{i, std::min(i + step, padded)};
       if constexpr (!std::is_same_v<T, A>) {
         correlate_converted<C, W>(columns, columns + C, lanes, run, sums);
       } else {

@@ -107,6 +107,13 @@ class Matrix {
   virtual bool sparse() const { return false; }
   virtual NonZeros non_zeros(Index /*column*/) const { return {}; }
 
+  // Some rows, given by their positions here, as the input of a matrix. Null if it cannot copy
+  // them.
+  virtual std::shared_ptr<Matrix> copy_rows(const Indices& /*positions*/, const RowOrder&,
+                                            const Doubles& /*weights*/, Runtime&) const {
+    return nullptr;
+  }
+
   // Writes a column as the caller gave it, constants included, in RowOrder.
   virtual void read_column(Index column, double* out) const = 0;
 
@@ -135,9 +142,10 @@ struct RowsInput {
   std::shared_ptr<const Matrix> matrix;
   const RowOrder& order;
   const Index* rows;
+  bool shared;  // Otherwise a dense matrix's rows are copied.
 };
 
-// These copy their input, but for the last, which shares it. `weights` are in RowOrder, and empty
+// These copy their input, unless it says otherwise. `weights` are in RowOrder, and empty
 // for equal weights.
 template <class T>
 std::shared_ptr<Matrix> make_matrix(const DenseInput<T>& input, const RowOrder& order,

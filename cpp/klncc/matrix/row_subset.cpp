@@ -46,11 +46,10 @@ class SubsetColumns : public ColumnsOf<SubsetColumns> {
 
 class RowSubset : public Matrix {
  public:
-  RowSubset(const RowsInput& input, const RowOrder& order, const Doubles& weights, Runtime& runtime)
-      : whole_(input.matrix), places_{input.order.positions(), input.order.rows()} {
-    Indices position;
-    for (Index row : order.source) position.push_back(places_.position[input.rows[row]]);
-    places_.position = std::move(position);
+  RowSubset(const RowsInput& input, const Indices& positions, const RowOrder& order,
+            const Doubles& weights, Runtime& runtime)
+      : whole_(input.matrix), places_{{}, input.order.rows()} {
+    for (Index row : order.source) places_.position.push_back(positions[row]);
     auto summaries = whole_->summaries();
     const auto task = [&](Index begin, Index end, Runtime&) {
       Doubles all(places_.rows);
@@ -112,7 +111,13 @@ class RowSubset : public Matrix {
 
 std::shared_ptr<Matrix> make_matrix(const RowsInput& input, const RowOrder& order,
                                     const Doubles& weights, Runtime& runtime) {
-  return std::make_shared<RowSubset>(input, order, weights, runtime);
+  const Indices all = input.order.positions();
+  Indices positions(order.rows());
+  for (Index i = 0; i < order.rows(); ++i) positions[i] = all[input.rows[i]];
+  if (!input.shared) {
+    if (auto copy = input.matrix->copy_rows(positions, order, weights, runtime)) return copy;
+  }
+  return std::make_shared<RowSubset>(input, positions, order, weights, runtime);
 }
 
 }  // namespace klncc

@@ -22,7 +22,7 @@ _BLOCK_ENTRIES = 2**20  # of dense columns, made at once
 _LARGEST_COPIED = 2**23
 
 
-class _SharedRows(NamedTuple):
+class _Rows(NamedTuple):
     whole: Study
     rows: Array
 
@@ -38,17 +38,18 @@ class Study:
     `plain_core` lacks the design's linear term, so its residuals are expected less observed events.
     """
 
-    def __init__(self, x: Matrix | _SharedRows, design: Design, coding: Coding) -> None:
+    def __init__(self, x: Matrix | _Rows, design: Design, coding: Coding) -> None:
         self.design, self.coding = design, coding
         self.rows, self.width = x.shape
         if isinstance(x, np.ndarray):
             self._sparse, self.entries = None, x.size
             x = x if x.flags.aligned else x.copy()
             self.core = _core.Study.dense(x, design.core_outcome(), self.threads)
-        elif isinstance(x, _SharedRows):
+        elif isinstance(x, _Rows):
             self._sparse, self.entries = None, self.rows * self.width
+            shared = x.whole.entries > _LARGEST_COPIED and self.width > x.whole.rows
             self.core = _core.Study.on_rows(
-                x.whole.core, x.rows, design.core_outcome(), self.threads
+                x.whole.core, x.rows, design.core_outcome(), shared, self.threads
             )
         else:
             self._sparse, self.entries = x, x.nnz
@@ -122,8 +123,7 @@ class Study:
         return np.asarray(sum(product(self.values(run).T, coef[run]) for run in self.blocks(used)))
 
     def take(self, rows: Array) -> Study:
-        shared = self.entries > _LARGEST_COPIED and self.width > self.rows and not self.is_sparse
-        x = _SharedRows(self, rows) if shared else self.matrix(rows)
+        x = self.matrix(rows) if self.is_sparse else _Rows(self, rows)
         return Study(x, self.design.take(rows), self.coding)
 
     def on_columns(self, x: Matrix, offset: Floats | None = None) -> Study:
