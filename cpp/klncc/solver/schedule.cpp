@@ -33,7 +33,7 @@ constexpr int kKktSweepGap = 2;  // iterations for new columns to settle
 
 // The Hessian.
 constexpr int kFreshIterations = 2;    // that a batch takes even with a new one
-constexpr double kWastePerCost = 1.5;  // a new one saves about two thirds of the wasted iterations
+constexpr int kWastePerCost = 2;  // a new one saves about half of the wasted iterations
 // A lane's own Hessian finishes it in about three iterations. Many lanes gain far less from one.
 constexpr int kIterationsWithOwn = 3, kIterationsWithShared = 14;
 constexpr int kLeastSharedAge = 3;  // iterations, beyond its cost, before a shared one is judged
