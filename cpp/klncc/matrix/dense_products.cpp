@@ -3,10 +3,8 @@
 namespace klncc {
 namespace {
 
-// For columns of T and rows of R. Columns of another type are converted in the first-level cache.
-template <class T, class R>
-using Arithmetic =
-    std::conditional_t<std::is_same_v<T, Coarse> || std::is_same_v<R, float>, float, T>;
+template <class T>
+using Arithmetic = std::conditional_t<std::is_same_v<T, Coarse>, float, T>;
 
 // One long sum of floats would leave as much noise in a gradient as the tolerance allows, so
 // they go in runs. With many rows, the noise of whole chunks averages out.
@@ -55,7 +53,7 @@ void dense_multiply(const DenseColumns<T>& x, const Lane* coef, RowsOf<R> out, b
   const auto kernel = with_width(
       out.width, [](auto width) { return KLNCC_DISPATCH(multiply_chunk<T, width.value, R>); });
   const auto task = [&](Index begin, Index end, Runtime& own) {
-    const Scratch<Arithmetic<T, R>> sums(own, chunk * out.width);
+    const Scratch<T> sums(own, chunk * out.width);
     const Index last = std::min(end * kRowPadding, all.rows);
     for (Index row = begin * kRowPadding; row < last; row += chunk)
       kernel(x, {all.first + row, std::min(chunk, last - row)}, coef, sums.data(), out, add);
@@ -77,7 +75,7 @@ void dense_correlate(const DenseColumns<T>& x, RowsOf<R> values, Lane* sums, Run
               bands = chunks >= kMostThreads && all.rows > 16 * columns ? kMostThreads : 1;
   Lanes partial((bands - 1) * places);
   const auto task = [&](Index begin, Index end, Runtime& own) {
-    const Scratch<Arithmetic<T, R>> packed(own, chunk * values.width);
+    const Scratch<Arithmetic<T>> packed(own, chunk * values.width);
     for (Index band = begin / columns; band * columns < end; ++band) {
       const Index left = std::max<Index>(begin - band * columns, 0),
                   right = std::min(end - band * columns, columns);

@@ -3,16 +3,10 @@
 template <class T>
 using RowPack = Pack<T, std::min<int>(kRowPadding, 2 * kVectorBytes / sizeof(T))>;
 
-template <class From, class To>
-KLNCC_INLINE void copy_values(const From* __restrict from, Index count, To* __restrict to) {
-  for (Index i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
-}
-
 // sums[i] += Σ_c columns[c][i] · coef[c], for `rows` rows (a multiple of the padding).
-template <int C, class T, int W, class Stored>
-KLNCC_INLINE void add_tile(const Stored* const* columns, const Lane* const* coef, Index rows,
-                           T* sums) {
-  const Stored* column[C];
+template <int C, class T, int W>
+KLNCC_INLINE void add_tile(const T* const* columns, const Lane* const* coef, Index rows, T* sums) {
+  const T* column[C];
   KLNCC_UNROLL for (int c = 0; c < C; ++c) column[c] = columns[c];
   if constexpr (W == 1) {
     T multiple[C];
@@ -37,32 +31,10 @@ KLNCC_INLINE void add_tile(const Stored* const* columns, const Lane* const* coef
   }
 }
 
-// The same for columns that must first become floats, while the `next` ones are brought from
-// memory.
-template <int C, int W>
-KLNCC_INLINE void add_converted(const double* const* columns, const double* const* next,
-                                const Lane* const* coef, Index rows, float* sums) {
-  constexpr Index kRun = 64, kLine = 8;
-  alignas(64) float converted[C][kRun];
-  const float* own[C];
-  for (Index first = 0; first < rows; first += kRun) {
-    const Index count = std::min(kRun, rows - first);
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      for (Index i = 0; i < count; i += kRowPadding) {
-        __builtin_prefetch(next[c] + first + i, 0, 2),
-            __builtin_prefetch(next[c] + first + i + kLine, 0, 2);
-        Pack<float, kRowPadding>::load(columns[c] + first + i).store(converted[c] + i);
-      }
-      own[c] = converted[c];
-    }
-    add_tile<C, float, W>(own, coef, count, sums + first * W);
-  }
-}
-
 // A Gram matrix is built from coefficients that give each lane one column, which needs no sums.
-template <int W, class T, class A>
+template <int W, class T>
 KLNCC_INLINE bool pick_columns(const DenseColumns<T>& x, Index first, Index rows, const Lane* coef,
-                               A* sums) {
+                               T* sums) {
   if (x.columns.empty() || length(x.columns) > W) return false;
   const T* columns[kLanes];
   std::fill_n(columns, kLanes, x.columns[0] + first);
@@ -78,24 +50,22 @@ KLNCC_INLINE bool pick_columns(const DenseColumns<T>& x, Index first, Index rows
   return true;
 }
 
-template <class T, int W, class A>
+template <class T, int W>
 KLNCC_INLINE void add_up_columns(const DenseColumns<T>& x, Index first, Index padded,
-                                 const Lane* coef, A* sums) {
-  constexpr int C = kTileColumns<A, W>;
+                                 const Lane* coef, T* sums) {
+  constexpr int C = kTileColumns<T, W>;
   const Index count = length(x.columns);
-  std::fill_n(sums, padded * W, A{0});
+  std::fill_n(sums, padded * W, T{0});
   const Lane zero;
   for (Index j = 0; j < count; j += C) {
     // A short last tile repeats a column with a zero coefficient.
-    const T* columns[2 * C];
+    const T* columns[C];
     const Lane* multiples[C];
-    for (int c = 0; c < 2 * C; ++c) columns[c] = x.columns[std::min(j + c, count - 1)] + first;
-    for (int c = 0; c < C; ++c) multiples[c] = j + c < count ? coef + x.places[j + c] : &zero;
-    if constexpr (W == 1 || std::is_same_v<T, A>) {
-      add_tile<C, A, W>(columns, multiples, padded, sums);
-    } else {
-      add_converted<C, W>(columns, columns + C, multiples, padded, sums);
+    for (int c = 0; c < C; ++c) {
+      columns[c] = x.columns[std::min(j + c, count - 1)] + first;
+      multiples[c] = j + c < count ? coef + x.places[j + c] : &zero;
     }
+    add_tile<C, T, W>(columns, multiples, padded, sums);
   }
 }
 
@@ -104,28 +74,27 @@ KLNCC_INLINE bool is_consecutive(const Index* position, Index rows) {
   return position[rows - 1] - position[0] == rows - 1;
 }
 
+template <class From, class To>
+KLNCC_INLINE void copy_values(const From* __restrict from, Index count, To* __restrict to) {
+  for (Index i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
+}
+
 template <class T, int W, class R>
-void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, Arithmetic<T, R>* sums,
-                    RowsOf<R> out, bool add) {
+void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* sums, RowsOf<R> out,
+                    bool add) {
   using Row = Pack<R, W>;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
   const Index* position = x.position.data() + first;
   Index next = first == 0 ? 0 : std::max<Index>(position[-1] + 1 - out.first, 0);
   const bool plain = !add && is_consecutive(position, rows) && position[0] - out.first == next;
-  constexpr bool kAlike = std::is_same_v<Arithmetic<T, R>, R>;
-  const bool in_place = kAlike && plain && padded == rows;
-  if constexpr (kAlike) sums = in_place ? out[next] : sums;
+  const bool in_place = std::is_same_v<T, R> && plain && padded == rows;
+  if constexpr (std::is_same_v<T, R>) sums = in_place ? out[next] : sums;
   bool picked = false;
   if constexpr (W >= 8) picked = pick_columns<W>(x, first, padded, coef, sums);
   if (!picked) add_up_columns<T, W>(x, first, padded, coef, sums);
   if (in_place) return;
   if (plain) return copy_values(sums, rows * W, out[next]);
-  if (add && is_consecutive(position, rows)) {
-    R* __restrict to = out[position[0] - out.first];
-    for (Index i = 0; i < rows * W; ++i) to[i] += sums[i];
-    return;
-  }
   if (add) {
     for (Index i = 0; i < rows; ++i) {
       R* row = out.data + (position[i] - out.first) * W;
@@ -159,10 +128,7 @@ template <int C, class T, int W, class Next>
   const T* column[C];
   KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0}, column[c] = columns[c];
   for (Index line = begin; line < end; line += kLine) {
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      __builtin_prefetch(next[c] + line, 0, 2);
-      if (sizeof(Next) > sizeof(T)) __builtin_prefetch(next[c] + line + kLine / 2, 0, 2);
-    }
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) __builtin_prefetch(next[c] + line, 0, 2);
     KLNCC_PRAGMA(GCC unroll 1) for (Index i = line; i < line + kLine; ++i) {
       const auto value = Pack<T, W>::load(values + i * W);
       KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * column[c][i];
@@ -194,13 +160,13 @@ KLNCC_INLINE void correlate_run(const T* const* columns, const Next* const* next
   }
 }
 
-// The same for columns that must first become floats.
-template <int C, int W, class T>
-KLNCC_INLINE void correlate_converted(const T* const* columns, const T* const* next,
-                                      const float* values, Span run, TileSum<float, W>* sums) {
+// The same for integers, which become floats in the first-level cache.
+template <int C, int W>
+KLNCC_INLINE void correlate_coarse_run(const Coarse* const* columns, const Coarse* const* next,
+                                       const float* values, Span run, TileSum<float, W>* sums) {
   alignas(64) float converted[C][kRunOfFloats];
   const float* own[C];
-  const T* ahead[C];
+  const Coarse* ahead[C];
   const Index rows = run.end - run.begin;
   for (int c = 0; c < C; ++c) {
     copy_values(columns[c] + run.begin, rows, converted[c]);
@@ -231,11 +197,11 @@ KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> valu
 // `end`.
 template <class T, int W, class R>
 void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index end,
-                     RowsOf<R> values, Arithmetic<T, R>* packed, Lane* out) {
-  using A = Arithmetic<T, R>;
+                     RowsOf<R> values, Arithmetic<T>* packed, Lane* out) {
+  using A = Arithmetic<T>;
   constexpr int C = kTileColumns<A, W>;
   const bool noisy = std::is_same_v<A, float> && W > 1 && length(x.position) < kManyRows;
-  const Index step = noisy || !std::is_same_v<T, A> ? kRunOfFloats : chunk.rows + kRowPadding;
+  const Index step = noisy || std::is_same_v<T, Coarse> ? kRunOfFloats : chunk.rows + kRowPadding;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
   const A* lanes = lanes_of<A, W>(x.position.data() + first, rows, values, packed);
@@ -249,8 +215,8 @@ void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index e
     KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = A{0};
     for (Index i = 0; i < padded; i += step) {
       const Span run{i, std::min(i + step, padded)};
-      if constexpr (!std::is_same_v<T, A>) {
-        correlate_converted<C, W>(columns, columns + C, lanes, run, sums);
+      if constexpr (std::is_same_v<T, Coarse>) {
+        correlate_coarse_run<C, W>(columns, columns + C, lanes, run, sums);
       } else {
         correlate_run<C, W>(columns, uncached ? columns + C : nullptr, lanes, run, sums);
       }

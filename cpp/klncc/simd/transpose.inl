@@ -67,8 +67,8 @@ KLNCC_INLINE void store_symmetric(const Stored* lanes, Span rows, Span columns, 
 
 // The reverse of turn(), for a multiple of 8 rows: lanes[row][lane] = columns[lane][row] ·
 // scale[lane].
-template <int W, class Stored, class T>
-KLNCC_INLINE void lay_side_by_side(const Stored* const* columns, const Lane& scale, Index rows,
+template <int W, class T>
+KLNCC_INLINE void lay_side_by_side(const T* const* columns, const Lane& scale, Index rows,
                                    T* lanes) {
   constexpr int N = SquareTile<T>::N;
   for (int c = 0; c < W; c += N) {
