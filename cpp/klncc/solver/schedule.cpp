@@ -28,12 +28,12 @@ constexpr Index kLikelihoodColumns = 50;  // the likelihood costs as much as thi
 constexpr Index kCheapOutside = 2;        // columns outside for each inside, beyond those
 // These multiply the rate in predicting whether the next evaluation ends the batch. A cheap one is
 // tried early. A dear one waits until it is sure, and the longer the dearer it is.
-constexpr double kCheapCaution = 0.4, kDearCaution = 1.5, kCautionPerCost = 0.1;
+constexpr double kCheapCaution = 0.4, kDearCaution = 1.5, kCautionPerCost = 0.05;
 constexpr int kKktSweepGap = 2;  // iterations for new columns to settle
 
 // The Hessian.
-constexpr int kFreshIterations = 2;    // that a batch takes even with a new one
-constexpr int kWastePerCost = 2;  // a new one saves about half of the wasted iterations
+constexpr int kFreshIterations = 2;  // that a batch takes even with a new one
+constexpr int kWastePerCost = 2;     // a new one saves about half of the wasted iterations
 // A lane's own Hessian finishes it in about three iterations. Many lanes gain far less from one.
 constexpr int kIterationsWithOwn = 3, kIterationsWithShared = 14;
 constexpr int kLeastSharedAge = 3;  // iterations, beyond its cost, before a shared one is judged
