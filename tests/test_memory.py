@@ -205,9 +205,14 @@ def test_folds_that_share_their_rows_score_as_copies_do(design, criterion, monke
         options = {"eta": [0, 1], "lam": [0.2, 0.1, 0.05], "tol": 1e-9, "repeats": 1}
         return model_of(data).fit_cv(external=external, criterion=criterion, **options).scores
 
-    expected, on_rows, calls = tuned(), studies._SharedRows.shape, []
+    on_rows, shared = klncc._core.Study.on_rows, []
+
+    def noted(whole, rows, outcome, shares, threads):
+        shared.append(shares)
+        return on_rows(whole, rows, outcome, shares, threads)
+
+    monkeypatch.setattr(klncc._core.Study, "on_rows", staticmethod(noted))
+    expected, copies = tuned(), len(shared)
     monkeypatch.setattr(studies, "_LARGEST_COPIED", 0)
-    counted = property(lambda rows: calls.append(1) or on_rows.fget(rows))
-    monkeypatch.setattr(studies._SharedRows, "shape", counted)
     pd.testing.assert_frame_equal(tuned(), expected, rtol=1e-6)
-    assert calls
+    assert shared == [False] * copies + [True] * copies != []
