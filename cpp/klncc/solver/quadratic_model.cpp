@@ -23,7 +23,8 @@ constexpr double kSweepsPerGram = 20, kSweepsPerLoneGram = 5;
 // product's cycles. Ridge needs few products, as a rule. Strongly correlated columns turn out to
 // need many, and then the multiple is one for every kProductsPerMultiple that a step has taken.
 constexpr double kRidgeMultiple = 0.3, kLassoMultiple = 1.5, kProductsPerMultiple = 8;
-constexpr double kLargestGram = 5000;  // coefficients: 100 MB of floats
+constexpr double kMostlyRidgeMultiple = 0.8, kMostlyRidge = 5;  // times the lasso
+constexpr double kLargestGram = 5000;                           // coefficients: 100 MB of floats
 
 // With more columns than the data can tell apart, most directions have no curvature. Descent may
 // then be slow to settle, and gives way to the methods that use products with the Hessian.
@@ -59,6 +60,7 @@ bool all_unpenalised(const WorkingSet& set) {
 
 QuadraticModel::QuadraticModel(SmoothPart& smooth)
     : smooth_(smooth),
+      usual_multiple_(kLassoMultiple),
       single_{{}, GramSolver<float>(smooth.runtime())},
       double_{{}, GramSolver<double>(smooth.runtime())},
       sparse_(smooth),
@@ -110,8 +112,7 @@ bool QuadraticModel::worth_storing(const WorkingSet& set) const {
   const double size = length(set.coefficients());
   const double product =
       smooth_.entries(set.coefficients()) + kPassCycles * smooth_.rows() + kUpdateCycles * size;
-  const double multiple = std::max(products_per_step_ / kProductsPerMultiple,
-                                   ridge_only_ ? kRidgeMultiple : kLassoMultiple);
+  const double multiple = std::max(products_per_step_ / kProductsPerMultiple, usual_multiple_);
   return size <= kLargestGram && size * size <= multiple * product;
 }
 
@@ -146,7 +147,10 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
                         typical_curvatures(set),
                         smooth_.entries(members) / (size * (size + kCoordinateCycles) + 1),
                         may_be_unbounded};
-  ridge_only_ = !any_nonzero(strength.lasso);
+  const bool ridge_only = !any_nonzero(strength.lasso);
+  usual_multiple_ = ridge_only                                             ? kRidgeMultiple
+                    : strength.ridge[0] > kMostlyRidge * strength.lasso[0] ? kMostlyRidgeMultiple
+                                                                           : kLassoMultiple;
   Lanes x = subproblem.theta;
   if (members.empty() || lanes.none()) return x;
   if (descends_on_non_zeros(set)) {
@@ -170,7 +174,7 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
       smooth_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), width}},
                             precision_);
     };
-    if (ridge_only_) {
+    if (ridge_only) {
       conjugate_gradient(hessian_times, subproblem, x);
     } else {
       products_per_step_ =

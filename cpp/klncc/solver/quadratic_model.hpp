@@ -49,9 +49,10 @@ class QuadraticModel {
   Doubles typical_curvatures(const WorkingSet& set) const;
 
   SmoothPart& smooth_;
+  double usual_multiple_;  // for the kind of penalty: see worth_storing()
   BlockCurvatures curvatures_;
   Precision precision_ = Precision::kSingle;
-  bool one_lane_ = false, ridge_only_ = false;
+  bool one_lane_ = false;
   int products_per_step_ = 0;  // the most that a subproblem has taken without a Gram matrix
   Stored<float> single_;
   Stored<double> double_;
