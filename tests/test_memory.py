@@ -6,6 +6,7 @@ Memory is the rise of the resident size, which other processes' load does not ch
 import gc
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,15 @@ def test_nor_do_the_robust_errors_of_matched_sets(sparse_x):
     sets = np.arange(ROWS) // 2
     fit = klncc.ConditionalLogit(sparse_x, np.arange(ROWS) % 2, sets, cluster=sets).fit()
     assert peak_bytes(lambda: fit.se) < 0.75 * ROWS * COLUMNS * 8
+
+
+def test_nor_does_a_ridge_path_when_few_rows_have_any_entry():
+    rng, filled, width = np.random.default_rng(0), 300, 1500
+    top = rng.normal(size=(filled, width)) * (rng.random((filled, width)) < 0.1)
+    X = sparse.vstack([sparse.csr_array(top), sparse.csr_array((ROWS - filled, width))])
+    model = klncc.CoxModel(X, rng.random(ROWS), rng.random(ROWS) < 0.3)
+    path = partial(model.fit_path, lam=np.geomspace(10, 1, 8), alpha=0)
+    assert peak_bytes(path) < 0.5 * ROWS * filled * 8
 
 
 def lenders(width, score):

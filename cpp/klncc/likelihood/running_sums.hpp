@@ -32,7 +32,7 @@ struct Timeline {
   std::vector<double, AlignedAllocator<double>> events;
   std::vector<Tie> ties;
   bool unweighted = true;    // every term has a weight of 1
-  bool unweighted_rows;      // every row and stratum has
+  bool unweighted_rows;      // so has every row and stratum
   const double* row_weight;  // the strata's own, or null
   double weighted_events = 0;
 

@@ -24,8 +24,10 @@ std::unique_ptr<RowSpace> RowSpace::of(const Problem& whole, const std::vector<P
   const double rank = space->rank(), width = rank + length(space->unpenalised_),
                cost =
                    space->x_->entries() * (space->study().matrix().sparse() ? kCostOfNonZero : 1);
+  // The small matrix is dense in every row, even those of zeros. For pairs it stores half.
+  const double stored_rows = std::max(rank, space->study().rows() / 2.0);
   if (rank == 0 || rank > kMostRows || kLeastColumnsPerRow * width > length(space->penalised_) ||
-      rank * width > cost || !space->factor())
+      stored_rows * width > cost || !space->factor())
     return nullptr;
   space->build_small();
   return space;
@@ -45,7 +47,8 @@ RowSpace::RowSpace(const Problem& whole, Runtime& runtime)
     irregular.push_back(std::sqrt(variance_.back() * (j + 2.1)));
   }
   x_ = study().matrix().select(columns_, runtime);
-  // Were a row to cancel by chance, the guesses would only be worse.
+  // One product with irregular coefficients shows which rows are zero. Were another row to cancel
+  // by chance, the guesses would only be worse.
   const Doubles product = times_columns(irregular);
   for (Index i = 0; i < length(product); ++i) {
     if (product[i] != 0) rows_.push_back(i);
