@@ -1,6 +1,7 @@
 """Columns that are nearly collinear, or in wildly different units."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from scipy.sparse import csr_array
 
 import klncc
 from klncc.datasets import simulate_matched
-from tests.studies import close
+from tests.reference import objective
+from tests.studies import assert_optimal, close, model_of, simulate, with_columns
 
 CASE, SETS = np.arange(2000) % 4 == 0, np.arange(2000) // 4
 
@@ -94,3 +96,12 @@ def test_a_year_and_its_square_in_a_sparse_matrix_are_not_aliased(matched):
     close(fit.coef[1:], expected.coef[1:].to_numpy(), 1e-7)
     close(fit.loglik, expected.loglik, 1e-7)
     close(fit.predict(), X @ fit.coef.to_numpy(), 1e-7)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_column_of_almost_weightless_rows_does_not_loosen_the_tolerance(sparse):
+    data = simulate("sets", columns=12, rows=300)
+    light = data.strata < 10
+    data = replace(data, weights=np.where(light, 1e-24, 1.0))
+    data = with_columns(data, x11=data.X["x11"] * light)
+    assert_optimal(model_of(data, sparse).fit(lam=0.003).coef, objective(data, lam=0.003))

@@ -76,7 +76,7 @@ class Copier {
     const Index width = std::min<Index>(kLanes, input_.columns - column);
     double* place = stored_.differences + column * stored_.stride + at.differences;
     fetch(at.row, last, column, width, place);
-    add_moments(at.row, last, read(0, column, width), sums);
+    add_moments(at.row, last, read(origin_, column, width), sums);
     Wide anchor = Wide::load(sums.anchor.value);
     Index anchors = 0, differences = 0;
     // Each difference takes the place of its own row, or of an earlier one.
@@ -141,6 +141,7 @@ class Copier {
   const RowOrder& order_;
   const Doubles& weights_;
   Stored stored_;
+  const Index origin_ = heaviest_row(weights_);
   const Index contiguous_ = input_.row_stride == input_.columns ? order_.rows() * input_.columns
                                                                 : std::numeric_limits<Index>::min();
   alignas(64) double anchors_[kRows * W], tile_[kRows * W];

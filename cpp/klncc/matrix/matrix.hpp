@@ -29,6 +29,11 @@ struct ColumnSummary {
   Index entries = 0;   // values that a product touches
 };
 
+// Weighted moments are taken about this row, since a light one may lie far from all that count.
+inline Index heaviest_row(const Doubles& weights) {
+  return std::max_element(weights.begin(), weights.end()) - weights.begin();
+}
+
 // Some columns of a matrix, ready for products. Threads may share them.
 class Columns {
  public:

@@ -48,7 +48,7 @@ class RowSubset : public Matrix {
  public:
   RowSubset(const RowsInput& input, const Indices& positions, const RowOrder& order,
             const Doubles& weights, Runtime& runtime)
-      : whole_(input.matrix), places_{{}, input.order.rows()} {
+      : whole_(input.matrix), places_{{}, input.order.rows()}, origin_(heaviest_row(weights)) {
     for (Index row : order.source) places_.position.push_back(positions[row]);
     auto summaries = whole_->summaries();
     const auto task = [&](Index begin, Index end, Runtime&) {
@@ -84,7 +84,7 @@ class RowSubset : public Matrix {
   ColumnSummary summarise(const Doubles& all, const RowOrder& order, const Doubles& weights,
                           Index entries) const {
     const Index* position = places_.position.data();
-    const double origin = all[position[0]];
+    const double origin = all[position[origin_]];
     double weight = 0, total = 0, total_squares = 0, largest = 0, squares = 0;
     for (Index g = 0; g < order.groups(); ++g) {
       const Index begin = order.group_start[g], end = order.group_start[g + 1];
@@ -104,6 +104,7 @@ class RowSubset : public Matrix {
 
   std::shared_ptr<const Matrix> whole_;
   Places places_;
+  Index origin_;
   std::shared_ptr<const std::vector<ColumnSummary>> summaries_;
 };
 

@@ -266,8 +266,19 @@ class Newton {
       return;
     if (stall_shows_separation(state_, batch_, focus_, residual_[focus_]))
       return close_separated(focus_);
+    if (!batch_.unpenalised) measure_all_columns();
     close(focus_, Status::kNotConverged);
     give_up_after(focus_);
+  }
+
+  // A lane that is given up still counts as converged if its kkt is within the caller's tolerance,
+  // and its last step may have been judged on the working set alone.
+  void measure_all_columns() {
+    Iterate& current = state_.current;
+    state_.smooth.evaluate(current, members(), state_.set.neighbourhood(/*all=*/true),
+                           {open_, Precision::kDouble});
+    state_.set.watch(current, current, batch_.strength, open_, /*anew=*/true);
+    residual_ = max(residuals(current), state_.set.violation_outside(current, batch_.strength));
   }
 
   // A penalised path ends at its first failure, so the lanes after that are not needed.

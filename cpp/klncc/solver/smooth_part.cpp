@@ -10,6 +10,7 @@ namespace {
 
 // The gradient's scale is at least this share of its standard deviation under the null model.
 constexpr double kLeastGradientScale = 1e-4;
+constexpr double kSquaresPerVariance = 100;  // for each row: more than ordinary columns have
 
 }  // namespace
 
@@ -37,6 +38,7 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
       largest_value_(size()),
       entries_(size()) {
   for (Index j = 0; j < size(); ++j) unit_[j] = 1 / problem.scale[j];
+  Doubles null_curvature(size());
   for (const Block& block : problem.blocks) {
     const auto origin = block.study.origin(runtime);
     if (&block == &problem.blocks.front()) origin_target_loss_ = origin->loss;
@@ -51,8 +53,13 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
       const double unit = unit_[j];
       const double slope = block.weight * origin->gradient[block.column[j]] * unit;
       origin_gradient_[j] += slope;
-      typical_curvature_[j] +=
-          block.weight * block.study.row_curvature() * column.squares * unit * unit;
+      const double per_square = block.weight * block.study.row_curvature() * unit * unit;
+      typical_curvature_[j] += per_square * column.squares;
+      // The squares ignore the rows' weights, and the variance does not.
+      const double weighted = kSquaresPerVariance * block.study.rows() * column.variance;
+      null_curvature[j] +=
+          per_square *
+          (block.study.weighted_events() > 0 ? std::min(column.squares, weighted) : column.squares);
       entries_[j] += column.entries;
       if (block.study.weighted_events() == 0) continue;
       data_gradient_[j] += slope;
@@ -60,7 +67,7 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
     }
   }
   gradient_floor_ = std::numeric_limits<double>::min();
-  for (double curvature : typical_curvature_) {
+  for (double curvature : null_curvature) {
     gradient_floor_ =
         std::max(gradient_floor_, kLeastGradientScale * std::sqrt(curvature * weighted_events_));
   }
