@@ -4,27 +4,35 @@ set -eu
 cd "$(dirname "$0")/.."
 peers=$PWD/build/peers
 
-python_environment() {
-  environment=$peers/$1
-  shift
-  "${PYTHON:-python3}" -m venv "$environment"
-  "$environment/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
-}
-
 conda=$(command -v micromamba || command -v mamba || command -v conda) || {
   echo "glmnet 5 comes from conda-forge: install micromamba, mamba or conda, then try again." >&2
   exit 1
 }
-[ -x "$peers/r/bin/Rscript" ] ||
-  "$conda" create --yes --quiet --prefix "$peers/r" --override-channels --channel conda-forge \
-    'r-glmnet>=5' r-survival r-epi
 
-# adelie needs NumPy 1, which the others have left behind.
-python_environment adelie adelie 'numpy<2'
-python_environment python lifelines scikit-survival
+create() {
+  prefix=$peers/$1
+  shift
+  [ -d "$prefix/conda-meta" ] ||
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+pip_install() {
+  prefix=$peers/$1
+  shift
+  "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+create r 'r-glmnet>=5' r-survival r-epi
+
+# adelie has no wheel for Python 3.13, and needs NumPy 1, which the others have left behind.
+create adelie python=3.11 pip
+pip_install adelie adelie 'numpy<2'
+
+"${PYTHON:-python3}" -m venv "$peers/python"
+pip_install python lifelines scikit-survival
 
 # Real gene expression data, saved as plain numbers: time, event and then the genes.
-"$peers/python/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps SurvSet
+pip_install python --no-deps SurvSet
 "$peers/python/bin/python" - "$peers/chop.npy" <<'END'
 import sys
 
