@@ -127,7 +127,7 @@ def _tested(scan: object) -> pd.DataFrame:
         raise DataError(
             f"This plot takes the result of scan, with its columns {', '.join(_NEEDED)}."
         )
-    tested = scan[scan["p_value"].notna()].sort_values("statistic", ascending=False)
+    tested = scan[scan["p_value"].notna()].sort_values("statistic", ascending=False, kind="stable")
     if tested.empty:
         raise DataError("No marker has a p-value. The scan's column 'status' says why.")
     return tested

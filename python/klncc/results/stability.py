@@ -84,7 +84,8 @@ class Stability(Reported):
         ...
         """
         table = pd.concat([self.probability, self.coef], axis=1)
-        shown = table.sort_values("probability", ascending=False).head(len(self.selected) + 10)
+        ranked = table.sort_values("probability", ascending=False, kind="stable")
+        shown = ranked.head(len(self.selected) + 10)
         claim = f"at most {self.bound:.3g} false selections are expected"
         if np.isnan(self.bound):
             claim = "the lender is not resampled, so there is no bound on false selections"
