@@ -147,6 +147,8 @@ def lasting(seen):
     seen = {key: lasting(value) for key, value in seen.items()}
     if seen.get("type") == "MultiTaskFit":
         seen["summary"] = re.sub(r"; kkt \S+", "", seen["summary"])
+    if seen.get("type") == "Stability":  # 0.1.0 left the order of ties to the processor
+        seen["summary"] = sorted(seen["summary"].splitlines())
     if seen.get("type") == "Fit" and seen["fitted"] != "refused":
         seen["summary"] = seen["summary"].splitlines()[:2]
         if seen["eta"] or seen["tau"] < 1:

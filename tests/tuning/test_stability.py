@@ -70,3 +70,12 @@ def test_separated_halves_do_not_enter_the_coefficients():
     pairs = klncc.ConditionalLogit(np.c_[exposed, study.X], study.case, study.sets)
     coef = pairs.select_stable(penalty_factor={"x0": 0}).coef["x0"]
     assert 0 < coef < np.log(6) + 0.5
+
+
+def test_the_summary_lists_tied_columns_in_their_own_order():
+    study = klncc.datasets.simulate_matched(200, coef=[1.5] + [0] * 39, seed=1)
+    result = klncc.ConditionalLogit(study.X, study.case, study.sets).select_stable(pairs=2)
+    shown = [line.split()[0] for line in str(result.summary()).splitlines() if line[:1] == "x"]
+    probability = result.probability
+    assert probability[shown].nunique() < len(shown)
+    assert shown == sorted(probability.index, key=lambda name: -probability[name])[: len(shown)]
