@@ -31,13 +31,14 @@ echo "The wheel and no extra, on $("$python" --version), with $(xargs <oldest.tx
 # Three pages need scikit-survival or tableone, and so newer libraries.
 # In a search over a Pipeline, scikit-learn 1.7 and older, which are all that Python 3.10 has, pass
 # no metadata on to `score`.
-# The two files that are ignored take long, and press only the core, which no library changes.
+# The files that are ignored take long, and press only the core, which no library changes.
 "$python" -m pytest --quiet --deselect 'tests/test_docs.py::test_page[docs/sklearn.md]' \
   --deselect 'tests/test_docs.py::test_page[docs/export.md]' \
   --deselect 'tests/test_docs.py::test_page[docs/case-biomarker.md]' \
   --deselect tests/interop/test_sklearn.py::test_a_search_over_a_pipeline \
   --deselect tests/interop/test_sklearn.py::test_strata_and_weights_are_routed \
-  --ignore tests/engine/test_optimality.py --ignore tests/engine/test_segments_and_elimination.py
+  --ignore tests/engine/test_optimality.py --ignore tests/engine/test_segments_and_elimination.py \
+  --ignore tests/engine/test_quick_routes.py --ignore tests/engine/test_larger_problems.py
 
 "$python" -m pip install --upgrade 'pandas<3'
 "$python" -m pytest --quiet tests/data tests/results tests/hard_inputs/test_*tables.py
