@@ -3,7 +3,7 @@
 namespace klncc::scanning {
 namespace {
 
-constexpr Index kRun = 24;  // rows, whose part of a panel stays in the second-level cache
+constexpr Index kRun = 32;  // rows, whose part of a panel stays in the second-level cache
 
 // Sixteen markers' sums over the rows so far.
 struct Running {

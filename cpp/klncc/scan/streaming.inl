@@ -1,16 +1,32 @@
 using Row = Pack<double, kLanes>;
 
-// Takes a run of rows, from its last to its first. It subtracts from `x` each group's last row,
-// which makes a matched-on marker exactly zero. `end` points to the end of the first such group.
-KLNCC_INLINE void add_run(const RunningTerm* terms, const Index* end, Span run, double* x,
-                          scanning::Running& running) {
-  Row anchor = Row::load(running.anchor.value), sum = Row::load(running.sum.value),
-      saved = Row::load(running.saved.value), information = Row::load(running.information.value),
-      squares = Row::load(running.squares.value), largest = Row::load(running.largest.value);
-  for (Index i = run.end - 1; i >= run.begin; --i) {
-    double* place = x + (i - run.begin) * kLanes;
-    if (i + 1 == *end) anchor = Row::load(place), sum = saved = 0, --end;
-    const Row value = Row::load(place) - anchor, square = value * value;
+// As many lanes as leave room in the registers for their six sums.
+constexpr int kSlice = std::min<int>(kRegisters / 8 * kVectorBytes / sizeof(double), kLanes);
+
+// Memory that is needed soon. Asked for in a burst it would stall the arithmetic, so each row of a
+// run asks for `step` more bytes.
+struct Ahead {
+  const char* place;
+  Index step;
+};
+
+// Takes a run of rows, from its last to its first, in a slice of lanes from `lane` on. It subtracts
+// from `x` each group's last row, which makes a matched-on marker exactly zero. `end` points to the
+// end of the first such group.
+KLNCC_INLINE void add_run(const RunningTerm* terms, const Index* end, Span run, int lane, double* x,
+                          scanning::Running& running, Ahead& ahead) {
+  using Slice = Pack<double, kSlice>;
+  Slice anchor = Slice::load(running.anchor.value + lane),
+        sum = Slice::load(running.sum.value + lane),
+        saved = Slice::load(running.saved.value + lane),
+        information = Slice::load(running.information.value + lane),
+        squares = Slice::load(running.squares.value + lane),
+        largest = Slice::load(running.largest.value + lane);
+  for (Index i = run.end - 1; i >= run.begin; --i, ahead.place += ahead.step) {
+    for (int line = 0; line * 8 < kSlice; ++line) __builtin_prefetch(ahead.place + 64 * line, 0, 2);
+    double* place = x + (i - run.begin) * kLanes + lane;
+    if (i + 1 == *end) anchor = Slice::load(place), sum = saved = 0, --end;
+    const Slice value = Slice::load(place) - anchor, square = value * value;
     value.store(place);
     const RunningTerm& term = terms[i];
     squares += square, largest = max(largest, abs(value));
@@ -19,9 +35,9 @@ KLNCC_INLINE void add_run(const RunningTerm* terms, const Index* end, Span run, 
     information = information - sum * (sum * term.own + saved * term.with_saved);
     saved = sum;
   }
-  anchor.store(running.anchor.value), sum.store(running.sum.value);
-  saved.store(running.saved.value), information.store(running.information.value);
-  squares.store(running.squares.value), largest.store(running.largest.value);
+  anchor.store(running.anchor.value + lane), sum.store(running.sum.value + lane);
+  saved.store(running.saved.value + lane), information.store(running.information.value + lane);
+  squares.store(running.squares.value + lane), largest.store(running.largest.value + lane);
 }
 
 // Takes the vectors C at a time, and those that are left in one smaller tile.
@@ -40,49 +56,37 @@ KLNCC_INLINE void add_products(const Doubles* vectors, Index count, Span run, co
   if constexpr (C > 1) add_products<C - 1>(vectors, count, run, x, products);
 }
 
-// Asks for the panel's part of some rows, a share at a time, in the order in which it lies in
-// memory.
-class FetchAhead {
- public:
-  FetchAhead(const NumberArray& markers, const Index* rows, Span run, Index column, Index strips)
-      : first_(markers.data + column * markers.column_stride),
-        row_stride_(markers.row_stride),
-        row_(rows + run.begin),
-        end_(markers.column_stride > 0 && strips > 1 ? rows + run.end : row_),
-        bytes_(std::min(strips * kLanes, markers.columns - column) * markers.column_stride),
-        lines_(std::min<Index>(markers.column_stride, sizeof(double)) * scanning::kRun * kLanes /
-               kLine) {}
-
-  KLNCC_INLINE void one_share() {
-    for (Index k = 0; k < lines_ && row_ != end_; ++k) {
-      __builtin_prefetch(first_ + *row_ * row_stride_ + offset_);
-      if ((offset_ += kLine) >= bytes_) offset_ = 0, ++row_;
-    }
+// What to ask for during a run of the panel's strip `s`. By row, that is a share of one row of the
+// next run. By column, it is a share of a later strip.
+KLNCC_INLINE Ahead ahead_of(const NumberArray& markers, const Indices& rows, Span run, Index column,
+                            Index s, Index strips) {
+  constexpr Index kShares = scanning::kPanel / kLanes / scanning::kRun;
+  const Index across = markers.column_stride;
+  if (strips > 1) {
+    const Index row = std::max<Index>(run.begin - 1 - s / kShares, 0),
+                first = column + s % kShares * scanning::kRun * kLanes;
+    if (first + scanning::kRun * kLanes > markers.columns) return {markers.data, 0};
+    return {markers.data + rows[row] * markers.row_stride + first * across, kSlice * across};
   }
-
- private:
-  static constexpr Index kLine = 64;
-  const char* first_;
-  Index row_stride_;
-  const Index *row_, *end_;
-  Index bytes_, lines_, offset_ = 0;
-};
+  if (column + 3 * kLanes > markers.columns) return {markers.data, 0};
+  const Index down = markers.row_stride, done = length(rows) - run.end;
+  return {markers.data + (column + 2 * kLanes) * across + done * kLanes * down, kSlice * down};
+}
 
 void stream(const scanning::Streaming& by, const NumberArray& markers, Index column, Index strips,
             scanning::Running* running, Lane* products) {
-  constexpr Index kLongest = 8 * scanning::kRun;
+  constexpr Index kLongest = 6 * scanning::kRun;
   alignas(64) double x[kLongest * kLanes];
   const Index count = length(by.vectors), step = strips == 1 ? kLongest : scanning::kRun;
   const Index* end = &by.order.group_start.back();
   for (Index last = by.order.rows(); last > 0; last -= step) {
     const Span run{std::max<Index>(last - step, 0), last};
     while (*end > last) --end;
-    FetchAhead next(markers, by.rows.data(), {std::max<Index>(run.begin - step, 0), run.begin},
-                    column, strips);
     for (Index s = 0; s < strips; ++s) {
-      next.one_share();
+      Ahead ahead = ahead_of(markers, by.rows, run, column, s, strips);
       read_strip(markers, by.rows.data(), run, column + s * kLanes, x);
-      add_run(by.terms.data(), end, run, x, running[s]);
+      for (int lane = 0; lane < kLanes; lane += kSlice)
+        add_run(by.terms.data(), end, run, lane, x, running[s], ahead);
       add_products(by.vectors.data(), count, run, x, products + s * count);
     }
   }
