@@ -71,6 +71,10 @@ class SingleCase : public Likelihood {
     case_row_.resize(sets_.count() + 1);
     for (Index i = 0, set = 0; i < length(sets_.is_case); set += sets_.is_case[i++])
       case_row_[set] = i;
+    for (Index s = 0; s < sets_.count(); ++s) {
+      const Index size = sets_.start[s + 1] - sets_.start[s];
+      size_ = s == 0 || size == size_ ? size : 0;
+    }
     unweighted_ = std::count(sets_.weight.begin(), sets_.weight.end(), 1.0) == sets_.count();
   }
 
@@ -94,10 +98,15 @@ class SingleCase : public Likelihood {
  private:
   template <class T>
   Lane softmax(RowsOf<T> lp, double observed, Runtime& runtime) const {
-    const bool pairs = lp.rows == 2 * sets_.count();
     const auto kernel = with_width(lp.width, [&](auto width) {
-      return pairs ? KLNCC_DISPATCH(softmax_by_set<width.value, 2, T>)
-                   : KLNCC_DISPATCH(softmax_by_set<width.value, 0, T>);
+      // One lane has so little work in a set that the loops over its rows would dominate.
+      if constexpr (width.value == 1) {
+        if (size_ == 3) return KLNCC_DISPATCH(softmax_by_set<1, 3, T>);
+        if (size_ == 4) return KLNCC_DISPATCH(softmax_by_set<1, 4, T>);
+        if (size_ == 5) return KLNCC_DISPATCH(softmax_by_set<1, 5, T>);
+      }
+      return size_ == 2 ? KLNCC_DISPATCH(softmax_by_set<width.value, 2, T>)
+                        : KLNCC_DISPATCH(softmax_by_set<width.value, 0, T>);
     });
     const double* weights = unweighted_ ? nullptr : sets_.weight.data();
     return kernel(sets_, case_row_.data(), weights, observed, lp.data, runtime);
@@ -105,6 +114,7 @@ class SingleCase : public Likelihood {
 
   MatchedSets sets_;
   Indices case_row_;
+  Index size_ = 0;  // of every set, or 0 if they differ
   bool unweighted_;
 };
 
