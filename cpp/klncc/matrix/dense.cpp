@@ -277,8 +277,8 @@ class SinglePrecisionMatrix : public Matrix {
     return std::min<Index>(original_.columns(),
                            std::max(kFloatsIfSmall, affordable) / layout.stride);
   }
-  static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.46, kFloatsIfWide = 0.35,
-                          kFloatsIfSmall = 2.5e6;
+  static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.44, kFloatsIfWide = 0.35,
+                          kFloatsIfSmall = 2e6;
 
   const DenseMatrix& original_;
   mutable Copies<Coarse> coarse_;
