@@ -64,6 +64,19 @@ def build(study, x):
     return klncc.CoxModel(x, study.time, study.event, study.entry, study.strata)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "u2", "i8"])
+@pytest.mark.parametrize("columns", [3, 8, 13, 16, 35])
+def test_columns_are_read_whole_from_rows_that_are_partly_in_order(columns, dtype):
+    rng = np.random.default_rng(columns)
+    x = rng.integers(0, 100, (301, columns))
+    sets = np.repeat(np.arange(43), 7)
+    moved = rng.choice(len(sets), 20, replace=False)
+    sets[moved] = sets[moved[::-1]]
+    case = ~pd.Series(sets).duplicated().to_numpy()
+    model = klncc.ConditionalLogit(x.astype(dtype, order="F"), case, sets)
+    assert (model._study.matrix() == x).all()
+
+
 def exact_in_float32(study):
     return np.where(study.X > 0, study.X, 0).astype(np.float32).astype(np.float64)
 

@@ -38,27 +38,24 @@ class Copier {
   };
 
   KLNCC_INLINE Wide read(Index position, Index column, Index width) const {
-    return read(input_, position, column, width);
-  }
-
-  template <class Reader>
-  KLNCC_INLINE Wide read(const Reader& input, Index position, Index column, Index) const {
     double values[kLanes];
-    read_strip(input, order_.source.data(), {position, position + 1}, column, values);
+    if constexpr (kReadsItself<Input>) {
+      read_strip(input_, order_.source.data(), {position, position + 1}, column, values);
+    } else {
+      read_row(position, column, width, values);
+    }
     return Wide::load(values);
   }
 
-  template <class T>
-  KLNCC_INLINE Wide read(const DenseInput<T>&, Index position, Index column, Index width) const {
+  KLNCC_INLINE void read_row(Index position, Index column, Index width, double* lanes) const {
     const Index offset =
         order_.source[position] * input_.row_stride + column * input_.column_stride;
-    const T* row = input_.data + offset;
+    const auto* row = input_.data + offset;
     // Lanes past the last column are never used, so they may hold the start of the next row.
     if (input_.column_stride == 1 && (width == W || offset + W <= contiguous_))
-      return Wide::load(row);
-    double values[W] = {};
-    for (Index c = 0; c < width; ++c) values[c] = row[c * input_.column_stride];
-    return Wide::load(values);
+      return Wide::load(row).store(lanes);
+    Wide(0).store(lanes);
+    for (Index c = 0; c < width; ++c) lanes[c] = row[c * input_.column_stride];
   }
 
   // The mean of 16 evenly spaced rows, taken so that it is exact for a constant column.
@@ -104,7 +101,8 @@ class Copier {
       read_strip(input_, source, {first, last}, column, tile_);
     } else {
       const Index rows = order_.rows(), stride = stored_.stride;
-      for (Index i = first; i < last; ++i) {
+      using T = std::decay_t<decltype(*input_.data)>;
+      for (Index i = first, done = first; i < last; ++i) {
         if (input_.column_stride == 1 && i + kAhead < rows) {
           const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
           for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
@@ -112,7 +110,16 @@ class Copier {
         const Index lane = (i - first) & (kLanes - 1);
         const double* line = place + std::min(lane, width - 1) * stride + (i - first - lane);
         __builtin_prefetch(line, 1, 2), __builtin_prefetch(line + 8, 1, 2);
-        read(i, column, width).store(tile_ + W * (i - first));
+        if (i < done) continue;
+        double* lanes = tile_ + W * (i - first);
+        if (input_.row_stride == 1 && fill_a_tile(source + i, last - i)) {
+          const T* corner = input_.data + source[i] + column * input_.column_stride;
+          read_tiles<W, T>(reinterpret_cast<const char*>(corner), width,
+                           input_.column_stride * Index{sizeof(T)}, lanes);
+          done = i + SquareTile<double>::N;
+        } else {
+          read_row(i, column, width, lanes);
+        }
       }
     }
   }

@@ -110,7 +110,15 @@ KLNCC_INLINE void operator+=(Pack<T, W>& left, const typename Pack<T, W>::Self& 
 }
 template <class T, int W>
 KLNCC_INLINE Pack<T, W> abs(const Pack<T, W>& pack) {
-  return max(pack, pack * T{-1});
+  using Whole = std::conditional_t<sizeof(T) == 8, std::int64_t, std::int32_t>;
+  Pack<T, W> result;
+  KLNCC_UNROLL for (int i = 0; i < Pack<T, W>::kParts; ++i) {
+    typename VectorOf<Whole, Pack<T, W>::kStep>::Type bits;
+    __builtin_memcpy(&bits, &pack.part[i], sizeof(bits));
+    bits &= std::numeric_limits<Whole>::max();
+    __builtin_memcpy(&result.part[i], &bits, sizeof(bits));
+  }
+  return result;
 }
 
 // The largest and smallest of one or more rows of lanes, which lie `stride` apart.

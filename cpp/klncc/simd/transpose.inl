@@ -1,9 +1,9 @@
 // Moves between rows of 16 lanes and the columns of a matrix.
 
-template <bool kUpper, class Vector, std::size_t... kPlace>
-KLNCC_INLINE Vector interleave(Vector a, Vector b, std::index_sequence<kPlace...>) {
-  constexpr int N = sizeof...(kPlace);
-  return Vector{(kPlace % 2 ? b[(kPlace + kUpper * N) / 2] : a[(kPlace + kUpper * N) / 2])...};
+// The even blocks of `a` and `b` in turn, or their odd ones.
+template <int kBlock, bool kOdd, class Vector, std::size_t... kPlace>
+KLNCC_INLINE Vector alternate(Vector a, Vector b, std::index_sequence<kPlace...>) {
+  return Vector{(kPlace & kBlock ? b : a)[kOdd ? kPlace | kBlock : kPlace & ~kBlock]...};
 }
 
 // N rows of N numbers, each row in one register.
@@ -13,18 +13,18 @@ struct SquareTile {
   using Row = Pack<T, N>;
   Row row[N];
 
-  // Interleaving the upper and lower halves, log₂ N times over, swaps rows and columns.
+  // Swaps the blocks off the diagonal of each 2 × 2 square, then of each 4 × 4, and so on. Only the
+  // last round crosses the halves of an AVX2 register, which is slow.
+  template <int kBlock = 1>
   KLNCC_INLINE void transpose() {
     constexpr auto kPlaces = std::make_index_sequence<N>();
-    KLNCC_UNROLL for (int round = 1; round < N; round *= 2) {
-      Row next[N];
-      KLNCC_UNROLL for (int k = 0; k < N / 2; ++k) {
-        const auto a = row[k].part[0], b = row[k + N / 2].part[0];
-        next[2 * k].part[0] = interleave<false>(a, b, kPlaces);
-        next[2 * k + 1].part[0] = interleave<true>(a, b, kPlaces);
-      }
-      KLNCC_UNROLL for (int k = 0; k < N; ++k) row[k] = next[k];
+    KLNCC_UNROLL for (int k = 0; k < N; ++k) {
+      if (k & kBlock) continue;
+      const auto a = row[k].part[0], b = row[k + kBlock].part[0];
+      row[k].part[0] = alternate<kBlock, false>(a, b, kPlaces);
+      row[k + kBlock].part[0] = alternate<kBlock, true>(a, b, kPlaces);
     }
+    if constexpr (2 * kBlock < N) transpose<2 * kBlock>();
   }
 };
 
@@ -80,5 +80,31 @@ KLNCC_INLINE void lay_side_by_side(const T* const* columns, const Lane& scale, I
       KLNCC_UNROLL for (int k = 0; k < N; ++k)(tile.row[k] * multiple)
           .store(lanes + (i + k) * W + c);
     }
+  }
+}
+
+// Whether the next rows make a square tile, because they lie one after another.
+KLNCC_INLINE bool fill_a_tile(const Index* rows, Index available) {
+  constexpr int N = SquareTile<double>::N;
+  if (available < N) return false;
+  Index gaps = 0;
+  KLNCC_UNROLL for (int k = 1; k < N; ++k) gaps |= rows[k] - rows[0] - k;
+  return gaps == 0;
+}
+
+// Reads those rows of `width` columns, which lie `stride` bytes apart, into rows of W lanes. The
+// last column fills any lanes that are left.
+template <int W, class T>
+KLNCC_INLINE void read_tiles(const char* first, Index width, Index stride, double* lanes) {
+  constexpr int N = SquareTile<double>::N;
+  KLNCC_UNROLL for (int c = 0; c < W; c += N) {
+    SquareTile<double> tile;
+    KLNCC_UNROLL for (int k = 0; k < N; ++k) {
+      typename VectorOf<T, N>::Type values;
+      __builtin_memcpy(&values, first + std::min<Index>(c + k, width - 1) * stride, sizeof(values));
+      tile.row[k].part[0] = __builtin_convertvector(values, Pack<double, N>::Vector);
+    }
+    tile.transpose();
+    KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k].store(lanes + k * W + c);
   }
 }

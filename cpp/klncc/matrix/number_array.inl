@@ -1,0 +1,73 @@
+template <class T>
+KLNCC_INLINE double number_at(const char* place) {
+  T value;
+  std::memcpy(&value, place, sizeof(T));
+  return static_cast<double>(value);
+}
+
+// The rows are read out of order, or lie pages apart, so the processor cannot foresee the next
+// strip. Each of these asks for it while it reads its own.
+template <class T>
+void read_by_row(const NumberArray& array, const Index* rows, Span span, Index column,
+                 double* __restrict lanes) {
+  constexpr Index kSize = sizeof(T), kLine = 64, kAhead = std::max(kLanes * kSize, kLine);
+  const bool more = (array.columns - column) * kSize >= 2 * kAhead;
+  const char* first = array.data + column * kSize;
+  for (Index i = span.begin, stride = array.row_stride; i < span.end; ++i, lanes += kLanes) {
+    const char* row = first + rows[i] * stride;
+    for (Index line = 0; more && line < kAhead; line += kLine)
+      __builtin_prefetch(row + kAhead + line + kLine - 1, 0, 2);
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = number_at<T>(row + lane * kSize);
+  }
+}
+
+template <class T>
+void read_by_column(const NumberArray& array, const Index* rows, Span span, Index column,
+                    double* __restrict lanes) {
+  const Index down = array.row_stride, across = array.column_stride;
+  const bool more = column + 2 * kLanes <= array.columns;
+  const char* first = array.data + column * across;
+  for (Index i = span.begin, done = i; i < span.end; ++i, lanes += kLanes) {
+    if (more) {
+      const char* next = first + (kLanes + i % kLanes) * across;
+      const Index top = i - i % kLanes;
+      __builtin_prefetch(next + top * down, 0, 2);
+      __builtin_prefetch(next + std::min(top + kLanes / 2, span.end - 1) * down, 0, 2);
+    }
+    if (i < done) continue;
+    const char* row = first + rows[i] * down;
+    if (down == sizeof(T) && fill_a_tile(rows + i, span.end - i)) {
+      read_tiles<kLanes, T>(row, kLanes, across, lanes);
+      done = i + SquareTile<double>::N;
+      continue;
+    }
+    KLNCC_UNROLL for (int lane = 0; lane < kLanes; ++lane) lanes[lane] =
+        number_at<T>(row + lane * across);
+  }
+}
+
+template <class T>
+void read_as(const NumberArray& array, const Index* rows, Span span, Index column, double* lanes) {
+  if (const Index width = array.columns - column; width < kLanes) {
+    for (Index i = span.begin; i < span.end; ++i) {
+      const char* row = array.data + rows[i] * array.row_stride + column * array.column_stride;
+      for (Index lane = 0; lane < kLanes; ++lane)
+        *lanes++ = lane < width ? number_at<T>(row + lane * array.column_stride) : 0;
+    }
+  } else if (array.column_stride == sizeof(T)) {
+    read_by_row<T>(array, rows, span, column, lanes);
+  } else {
+    read_by_column<T>(array, rows, span, column, lanes);
+  }
+}
+
+void read_numbers(const NumberArray& array, const Index* rows, Span span, Index column,
+                  double* lanes) {
+  // In the order of Number.
+  static constexpr decltype(&read_numbers) kReaders[] = {
+      read_as<std::int8_t>,  read_as<std::uint8_t>,  read_as<std::int16_t>, read_as<std::uint16_t>,
+      read_as<std::int32_t>, read_as<std::uint32_t>, read_as<std::int64_t>, read_as<std::uint64_t>,
+      read_as<float>,        read_as<double>};
+  kReaders[static_cast<int>(array.type)](array, rows, span, column, lanes);
+}
