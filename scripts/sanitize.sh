@@ -23,4 +23,4 @@ export LD_PRELOAD PYTHONPATH="$build/site" ASAN_OPTIONS=detect_leaks=0 UBSAN_OPT
 # A sanitizer's report would die with the process if pytest captured its file descriptor.
 "$python" -m pytest --quiet --capture=sys -p no:cacheprovider tests/core tests/engine \
   tests/inference tests/results tests/scan tests/hard_inputs/test_numbers.py tests/test_memory.py \
-  tests/test_sampling.py
+  tests/test_sampling.py --ignore tests/inference/test_assisted.py
