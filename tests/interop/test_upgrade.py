@@ -7,6 +7,7 @@ import pickle
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import joblib
@@ -148,7 +149,8 @@ def lasting(seen):
     if seen.get("type") == "MultiTaskFit":
         seen["summary"] = re.sub(r"; kkt \S+", "", seen["summary"])
     if seen.get("type") == "Stability":  # 0.1.0 left the order of ties to the processor
-        seen["summary"] = sorted(seen["summary"].splitlines())
+        ties = groupby(seen["summary"].splitlines(), key=lambda line: line.split()[-2:-1])
+        seen["summary"] = [sorted(lines) for _, lines in ties]
     if seen.get("type") == "Fit" and seen["fitted"] != "refused":
         seen["summary"] = seen["summary"].splitlines()[:2]
         if seen["eta"] or seen["tau"] < 1:
