@@ -18,48 +18,67 @@ using LaneMask = std::bitset<kLanes>;
 // Every lane divides, wanted or not. This keeps a divisor from being zero.
 constexpr double kLeastDivisor = 1e-300;
 
-// One quantity, with its value in every lane. It asks for no alignment of its own, because GCC
-// does not always give that to temporaries.
+// Lanes are computed a register at a time, so that an expression's temporaries stay in registers.
+// They ask for no alignment, because GCC does not always give that to temporaries.
+#ifdef __x86_64__
+constexpr int kLanesPerPart = 4;
+#else
+constexpr int kLanesPerPart = 2;
+#endif
+constexpr int kLaneParts = kLanes / kLanesPerPart;
+typedef double LanePart __attribute__((vector_size(8 * kLanesPerPart), aligned(8)));
+typedef std::int64_t LaneBits __attribute__((vector_size(8 * kLanesPerPart), aligned(8)));
+
+// One quantity, with its value in every lane.
 struct Lane {
-  double value[kLanes];
+  union {
+    double value[kLanes];
+    LanePart part[kLaneParts];
+  };
 
   Lane(double everywhere = 0) {
-    for (double& each : value) each = everywhere;
+#pragma GCC unroll 8
+    for (int k = 0; k < kLaneParts; ++k) part[k] = everywhere + LanePart{};
+  }
+  Lane(const Lane& other) { *this = other; }
+  Lane& operator=(const Lane& other) {
+#pragma GCC unroll 8
+    for (int k = 0; k < kLaneParts; ++k) part[k] = other.part[k];
+    return *this;
   }
   double& operator[](int lane) { return value[lane]; }
   double operator[](int lane) const { return value[lane]; }
 };
 using Lanes = std::vector<Lane, AlignedAllocator<Lane>>;
 
-template <class Function, class... Arguments>
-inline Lane map(Function function, const Arguments&... arguments) {
-  Lane result;
-  // Unrolled in full, the loop would never reach GCC's vectoriser.
-#pragma GCC unroll 8
-  for (int lane = 0; lane < kLanes; ++lane) result[lane] = function(arguments[lane]...);
-  return result;
-}
+#define KLNCC_BY_PART(expression)                                                        \
+  Lane result;                                                                           \
+  _Pragma("GCC unroll 8") for (int k = 0; k < kLaneParts; ++k) result.part[k] = expression; \
+  return result
 
-inline Lane operator+(const Lane& a, const Lane& b) { return map(std::plus<>(), a, b); }
-inline Lane operator-(const Lane& a, const Lane& b) { return map(std::minus<>(), a, b); }
-inline Lane operator*(const Lane& a, const Lane& b) { return map(std::multiplies<>(), a, b); }
-inline Lane operator/(const Lane& a, const Lane& b) { return map(std::divides<>(), a, b); }
+inline Lane operator+(const Lane& a, const Lane& b) { KLNCC_BY_PART(a.part[k] + b.part[k]); }
+inline Lane operator-(const Lane& a, const Lane& b) { KLNCC_BY_PART(a.part[k] - b.part[k]); }
+inline Lane operator*(const Lane& a, const Lane& b) { KLNCC_BY_PART(a.part[k] * b.part[k]); }
+inline Lane operator/(const Lane& a, const Lane& b) { KLNCC_BY_PART(a.part[k] / b.part[k]); }
 inline Lane& operator+=(Lane& a, const Lane& b) { return a = a + b; }
 inline Lane max(const Lane& a, const Lane& b) {
-  return map([](double x, double y) { return x > y ? x : y; }, a, b);
+  KLNCC_BY_PART(a.part[k] > b.part[k] ? a.part[k] : b.part[k]);
 }
 inline Lane min(const Lane& a, const Lane& b) {
-  return map([](double x, double y) { return x < y ? x : y; }, a, b);
+  KLNCC_BY_PART(a.part[k] < b.part[k] ? a.part[k] : b.part[k]);
 }
-inline Lane abs(const Lane& a) {
-  return map([](double x) { return std::abs(x); }, a);
-}
-inline Lane sqrt(const Lane& a) {
-  return map([](double x) { return std::sqrt(x); }, a);
-}
+inline Lane abs(const Lane& a) { KLNCC_BY_PART((LanePart)((LaneBits)a.part[k] & INT64_MAX)); }
 // `yes` in the lanes where `condition` is positive, and `no` in the others.
 inline Lane where(const Lane& condition, const Lane& yes, const Lane& no) {
-  return map([](double c, double x, double y) { return c > 0 ? x : y; }, condition, yes, no);
+  KLNCC_BY_PART(condition.part[k] > 0 ? yes.part[k] : no.part[k]);
+}
+#undef KLNCC_BY_PART
+
+inline Lane sqrt(Lane a) {
+  // Unrolled in full, the loop would never reach GCC's vectoriser.
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) a[lane] = std::sqrt(a[lane]);
+  return a;
 }
 inline Lane indicator(LaneMask mask) {
   Lane result;
@@ -73,11 +92,17 @@ inline LaneMask exceeding(const Lane& a, const Lane& bound) {
 }
 inline double largest(const Lane& a) { return *std::max_element(a.value, a.value + kLanes); }
 inline double smallest(const Lane& a) { return *std::min_element(a.value, a.value + kLanes); }
-inline bool any_nonzero(const Lane& a) {
-  Index count = 0;
-  for (double x : a.value) count += x != 0;
-  return count > 0;
-}
+
+#define KLNCC_IN_ANY_LANE(condition)                                              \
+  LaneBits found = {};                                                            \
+  _Pragma("GCC unroll 8") for (int k = 0; k < kLaneParts; ++k) found |= condition; \
+  std::int64_t any = 0;                                                           \
+  _Pragma("GCC unroll 8") for (int k = 0; k < kLanesPerPart; ++k) any |= found[k]; \
+  return any != 0
+
+inline bool any_nonzero(const Lane& a) { KLNCC_IN_ANY_LANE(a.part[k] != 0); }
+inline bool any_above(const Lane& a, double bound) { KLNCC_IN_ANY_LANE(a.part[k] > bound); }
+#undef KLNCC_IN_ANY_LANE
 
 // Work on rows carries only as many lanes as it needs: 1, 4, 8 or 16.
 constexpr int width_for(Index lanes) {

@@ -32,17 +32,9 @@ struct BoundRatio {
                  penalty.norm(group, gradient) * per_bound * (1 / penalty.lasso_weight[group]),
                  0.0);
   }
-  // Most of a wide matrix's columns fail this, so it is kept to a few vector instructions.
   bool exceeds(Index group, double threshold, const Lane& error = 0.0) const {
     const Lane share = (penalty.norm(group, gradient) + error) * per_bound;
-    const double bound = threshold * penalty.lasso_weight[group];
-    double half[kLanes / 2], quarter[kLanes / 4];
-    const auto fold = [](const double* from, int count, double* to) {
-#pragma GCC unroll 1
-      for (int k = 0; k < count; ++k) to[k] = from[k] > from[k + count] ? from[k] : from[k + count];
-    };
-    fold(where(per_bound, share, 0.0).value, kLanes / 2, half), fold(half, kLanes / 4, quarter);
-    return std::max(std::max(quarter[0], quarter[1]), std::max(quarter[2], quarter[3])) > bound;
+    return any_above(share, threshold * penalty.lasso_weight[group]);
   }
 };
 
