@@ -51,8 +51,8 @@ struct Lane {
 };
 using Lanes = std::vector<Lane, AlignedAllocator<Lane>>;
 
-#define KLNCC_BY_PART(expression)                                                        \
-  Lane result;                                                                           \
+#define KLNCC_BY_PART(expression)                                                           \
+  Lane result;                                                                              \
   _Pragma("GCC unroll 8") for (int k = 0; k < kLaneParts; ++k) result.part[k] = expression; \
   return result
 
@@ -93,10 +93,10 @@ inline LaneMask exceeding(const Lane& a, const Lane& bound) {
 inline double largest(const Lane& a) { return *std::max_element(a.value, a.value + kLanes); }
 inline double smallest(const Lane& a) { return *std::min_element(a.value, a.value + kLanes); }
 
-#define KLNCC_IN_ANY_LANE(condition)                                              \
-  LaneBits found = {};                                                            \
+#define KLNCC_IN_ANY_LANE(condition)                                               \
+  LaneBits found = {};                                                             \
   _Pragma("GCC unroll 8") for (int k = 0; k < kLaneParts; ++k) found |= condition; \
-  std::int64_t any = 0;                                                           \
+  std::int64_t any = 0;                                                            \
   _Pragma("GCC unroll 8") for (int k = 0; k < kLanesPerPart; ++k) any |= found[k]; \
   return any != 0
 

@@ -100,24 +100,23 @@ class Copier {
     if constexpr (kReadsItself<Input>) {
       read_strip(input_, source, {first, last}, column, tile_);
     } else {
-      const Index rows = order_.rows(), stride = stored_.stride;
       using T = std::decay_t<decltype(*input_.data)>;
-      for (Index i = first, done = first; i < last; ++i) {
-        if (input_.column_stride == 1 && i + kAhead < rows) {
-          const auto* later = input_.data + source[i + kAhead] * input_.row_stride + column;
-          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
+      constexpr Index kLine = 8, kSize = sizeof(T);
+      const Index rows = order_.rows(), down = input_.row_stride, across = input_.column_stride;
+      const T* corner = input_.data + column * across;
+      for (Index top = first; top < last; top += kLine) {
+        const Index end = std::min(top + kLine, last);
+        for (Index c = 0; c < width; ++c)
+          __builtin_prefetch(place + c * stored_.stride + (top - first), 1, 2);
+        double* lanes = tile_ + W * (top - first);
+        if (across != 1) {
+          read_by_tiles<W, T>(reinterpret_cast<const char*>(corner), down * kSize, across * kSize,
+                              width, source + top, end - top, lanes);
+          continue;
         }
-        const Index lane = (i - first) & (kLanes - 1);
-        const double* line = place + std::min(lane, width - 1) * stride + (i - first - lane);
-        __builtin_prefetch(line, 1, 2), __builtin_prefetch(line + 8, 1, 2);
-        if (i < done) continue;
-        double* lanes = tile_ + W * (i - first);
-        if (input_.row_stride == 1 && fill_a_tile(source + i, last - i)) {
-          const T* corner = input_.data + source[i] + column * input_.column_stride;
-          read_tiles<W, T>(reinterpret_cast<const char*>(corner), width,
-                           input_.column_stride * Index{sizeof(T)}, lanes);
-          done = i + SquareTile<double>::N;
-        } else {
+        for (Index i = top; i < end; ++i, lanes += W) {
+          const T* later = corner + source[std::min(i + kAhead, rows - 1)] * down;
+          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
           read_row(i, column, width, lanes);
         }
       }

@@ -1,10 +1,3 @@
-template <class T>
-KLNCC_INLINE double number_at(const char* place) {
-  T value;
-  std::memcpy(&value, place, sizeof(T));
-  return static_cast<double>(value);
-}
-
 // The rows are read out of order, or lie pages apart, so the processor cannot foresee the next
 // strip. Each of these asks for it while it reads its own.
 template <class T>
@@ -28,22 +21,12 @@ void read_by_column(const NumberArray& array, const Index* rows, Span span, Inde
   const Index down = array.row_stride, across = array.column_stride;
   const bool more = column + 2 * kLanes <= array.columns;
   const char* first = array.data + column * across;
-  for (Index i = span.begin, done = i; i < span.end; ++i, lanes += kLanes) {
-    if (more) {
-      const char* next = first + (kLanes + i % kLanes) * across;
-      const Index top = i - i % kLanes;
-      __builtin_prefetch(next + top * down, 0, 2);
-      __builtin_prefetch(next + std::min(top + kLanes / 2, span.end - 1) * down, 0, 2);
-    }
-    if (i < done) continue;
-    const char* row = first + rows[i] * down;
-    if (down == sizeof(T) && fill_a_tile(rows + i, span.end - i)) {
-      read_tiles<kLanes, T>(row, kLanes, across, lanes);
-      done = i + SquareTile<double>::N;
-      continue;
-    }
-    KLNCC_UNROLL for (int lane = 0; lane < kLanes; ++lane) lanes[lane] =
-        number_at<T>(row + lane * across);
+  constexpr Index kLine = 64 / sizeof(T);  // rows
+  for (Index i = span.begin; i < span.end; i += kLine, lanes += kLine * kLanes) {
+    const char* next = first + kLanes * across + i * down;
+    for (int c = 0; more && c < kLanes; ++c) __builtin_prefetch(next + c * across, 0, 2);
+    read_by_tiles<kLanes, T>(first, down, across, kLanes, rows + i, std::min(kLine, span.end - i),
+                             lanes);
   }
 }
 

@@ -9,8 +9,8 @@ namespace {
 
 // A marker whose adjusted information is a smaller share of its size has lost too many digits.
 constexpr double kLeastIndependence = 1e-6;
-// Outside these limits on a marker's size, its squares cannot be trusted.
-constexpr double kSmallest = 1e-100, kLargest = 1e100;
+// Outside these limits, a marker's squares cannot be trusted.
+constexpr double kLeastSquare = 1e-200, kMostSquares = 1e200;
 // The length of a finite difference, as the root of the sum of squares by which it moves typical
 // rows. Rounding then costs about 1e-9 of the information.
 constexpr double kDifference = 4e-7;
@@ -63,8 +63,9 @@ Lane MarkerModels::spread(const NumberArray& markers, Index column) {
 }
 
 std::optional<Streaming> MarkerModels::streaming() {
-  Streaming by{study_.order(), rows_, std::vector<RunningTerm>(study_.rows()), {null_residual_}};
+  Streaming by{study_.order(), rows_, null_residual_, std::vector<RunningTerm>(study_.rows()), {}};
   if (size() - 1 > kMostStreamed || !null_curvature_->running_terms(by.terms.data())) return {};
+  for (const RunningTerm& term : by.terms) by.saves |= term.with_saved != 0;
   for (Index first = 0; first + 1 < size(); first += kLanes) {
     const int count = static_cast<int>(std::min<Index>(kLanes, size() - 1 - first));
     Lanes identity(size());
@@ -106,10 +107,11 @@ FirstPass MarkerModels::first_pass(const StreamedSums& streamed) const {
     }
   });
   for (int lane = 0; lane < kLanes; ++lane) {
-    const bool in_range = sums.largest[lane] > kSmallest && sums.largest[lane] < kLargest;
-    const double typical = std::max(unadjusted[lane], sums.squares[lane] * study_.row_curvature());
+    const double squares = sums.squares[lane];
+    const bool in_range = squares > kLeastSquare * study_.rows() && squares < kMostSquares;
+    const double typical = std::max(unadjusted[lane], squares * study_.row_curvature());
     pass.constant[lane] =
-        sums.squares[lane] == 0 ? sums.largest[lane] == 0 : in_range && unadjusted[lane] == 0;
+        squares == 0 ? sums.largest[lane] == 0 : in_range && unadjusted[lane] == 0;
     pass.usable[lane] = in_range && pass.information[lane] > kLeastIndependence * typical;
   }
   return pass;

@@ -20,7 +20,8 @@ class LaneRows {
 // Sums over the rows of centred markers x.
 struct MarkerSums {
   Lane gradient;  // of x · residual
-  Lane squares, largest;
+  Lane squares;
+  Lane largest;  // absolute value, which need be known only where the squares are zero
 
   bool complete() const { return exceeding(squares, -1.0).all(); }
 };

@@ -4,10 +4,12 @@ namespace klncc::scanning {
 namespace {
 
 constexpr Index kRun = 32;  // rows, whose part of a panel stays in the second-level cache
+constexpr double kVanished = 1e-300;
 
 // Sixteen markers' sums over the rows so far.
 struct Running {
-  Lane anchor, sum, saved, information, squares, largest;
+  Lane anchor, sum, saved, gradient, squares, largest;
+  Lane diagonal, means;  // the information is their difference
 };
 
 }  // namespace
@@ -26,14 +28,15 @@ std::vector<StreamedSums> Streaming::sum(const NumberArray& markers, Index colum
   Lanes products(strips * count);
   for (Index s = 0; s < strips; s += together) {
     KLNCC_DISPATCH(stream)(*this, markers, column + s * kLanes, together, &running[s],
-                           &products[s * count]);
+                           products.data() + s * count);
   }
   std::vector<StreamedSums> found;
   found.reserve(strips);
   for (const Running& each : running) {
-    const Lane* own = &products[length(found) * count];
-    found.push_back(
-        {{own[0], each.squares, each.largest}, each.information, {own + 1, own + count}});
+    const Lane* own = products.data() + length(found) * count;
+    found.push_back({{each.gradient, each.squares, each.largest},
+                     each.diagonal - each.means,
+                     {own, own + count}});
   }
   return found;
 }

@@ -14,14 +14,16 @@ constexpr Index kPanel = 64 * kLanes;
 struct StreamedSums {
   MarkerSums sums;
   Lane information;  // x'∇²A x
-  Lanes products;    // with each of the vectors after the first
+  Lanes products;    // with each of the vectors
 };
 
 struct Streaming {
   const RowOrder& order;
   const Indices& rows;  // the markers' row for each in that order
+  const Doubles& residual;
   std::vector<RunningTerm> terms;
-  std::vector<Doubles> vectors;  // by row, summing to zero in each group; the residuals come first
+  std::vector<Doubles> vectors;  // by row, summing to zero in each group
+  bool saves = false;            // whether any term has a `with_saved`
 
   // For each 16 markers of the panel from `column` on. They are NaN where a value is missing.
   std::vector<StreamedSums> sum(const NumberArray& markers, Index column) const;

@@ -162,15 +162,16 @@ KLNCC_INLINE Pack<double, W> weighted_sum(const T* values, const double* weights
 
 // sums[c] += Σ_i columns[c][i] · values[i], for C columns and the rows i in [begin, end). This
 // register tile is the inner loop of both X'r and coordinate descent. Inlined, GCC would keep its
-// sums in memory.
-template <int C, class T, int W>
+// sums in memory. Any `meanwhile` is called at every row.
+template <int C, class T, int W, class... Meanwhile>
 [[gnu::noinline]] void dot_tile(const T* const* columns, const T* values, Index begin, Index end,
-                                Pack<T, W>* sums) {
+                                Pack<T, W>* sums, Meanwhile... meanwhile) {
   if (begin >= end) return;
   Pack<T, W> tile[C];
   const T* column[C];
   KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0}, column[c] = columns[c];
   for (Index i = begin; i < end; ++i) {
+    (meanwhile(), ...);
     const auto value = Pack<T, W>::load(values + i * W);
     KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * column[c][i];
   }

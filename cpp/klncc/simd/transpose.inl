@@ -13,6 +13,17 @@ struct SquareTile {
   using Row = Pack<T, N>;
   Row row[N];
 
+  // Row k is read from column(k), and the tile is then turned on its side.
+  template <class Stored, class Column>
+  KLNCC_INLINE void read_turned(Column column) {
+    KLNCC_UNROLL for (int k = 0; k < N; ++k) {
+      typename VectorOf<Stored, N>::Type values;
+      __builtin_memcpy(&values, column(k), sizeof(values));
+      row[k].part[0] = __builtin_convertvector(values, typename Row::Vector);
+    }
+    transpose();
+  }
+
   // Swaps the blocks off the diagonal of each 2 × 2 square, then of each 4 × 4, and so on. Only the
   // last round crosses the halves of an AVX2 register, which is slow.
   template <int kBlock = 1>
@@ -37,9 +48,7 @@ KLNCC_INLINE void turn(const Stored* lanes, Index rows, Index width, T* out, Ind
   for (Index c = 0; c < width; c += N) {
     for (Index i = 0; i < whole; i += N) {
       SquareTile<T> tile;
-      KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k] =
-          Pack<T, N>::load(lanes + (i + k) * W + c);
-      tile.transpose();
+      tile.template read_turned<Stored>([=](int k) { return lanes + (i + k) * W + c; });
       KLNCC_UNROLL for (int k = 0; k < N; ++k) {
         if (c + k < width) tile.row[k].store(out + (c + k) * stride + i);
       }
@@ -75,36 +84,47 @@ KLNCC_INLINE void lay_side_by_side(const T* const* columns, const Lane& scale, I
     const auto multiple = Pack<T, N>::load(scale.value + c);
     for (Index i = 0; i < rows; i += N) {
       SquareTile<T> tile;
-      KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k] = Pack<T, N>::load(columns[c + k] + i);
-      tile.transpose();
+      tile.template read_turned<T>([=](int k) { return columns[c + k] + i; });
       KLNCC_UNROLL for (int k = 0; k < N; ++k)(tile.row[k] * multiple)
           .store(lanes + (i + k) * W + c);
     }
   }
 }
 
-// Whether the next rows make a square tile, because they lie one after another.
-KLNCC_INLINE bool fill_a_tile(const Index* rows, Index available) {
-  constexpr int N = SquareTile<double>::N;
-  if (available < N) return false;
+template <class T>
+KLNCC_INLINE double number_at(const char* place) {
+  T value;
+  __builtin_memcpy(&value, place, sizeof(T));
+  return static_cast<double>(value);
+}
+
+template <int N>
+KLNCC_INLINE bool are_consecutive(const Index* rows) {
   Index gaps = 0;
   KLNCC_UNROLL for (int k = 1; k < N; ++k) gaps |= rows[k] - rows[0] - k;
   return gaps == 0;
 }
 
-// Reads those rows of `width` columns, which lie `stride` bytes apart, into rows of W lanes. The
-// last column fills any lanes that are left.
+// Reads `count` listed rows of `width` columns of T into rows of W lanes, a square tile at a time
+// where the rows are neighbours. Strides are in bytes. The last column fills any spare lanes.
 template <int W, class T>
-KLNCC_INLINE void read_tiles(const char* first, Index width, Index stride, double* lanes) {
+KLNCC_INLINE void read_by_tiles(const char* first, Index down, Index across, Index width,
+                                const Index* rows, Index count, double* lanes) {
   constexpr int N = SquareTile<double>::N;
-  KLNCC_UNROLL for (int c = 0; c < W; c += N) {
-    SquareTile<double> tile;
-    KLNCC_UNROLL for (int k = 0; k < N; ++k) {
-      typename VectorOf<T, N>::Type values;
-      __builtin_memcpy(&values, first + std::min<Index>(c + k, width - 1) * stride, sizeof(values));
-      tile.row[k].part[0] = __builtin_convertvector(values, Pack<double, N>::Vector);
+  for (Index i = 0; i < count;) {
+    const auto place = [=, row = first + rows[i] * down](int lane) {
+      return row + std::min<Index>(lane, width - 1) * across;
+    };
+    if (down != sizeof(T) || i + N > count || !are_consecutive<N>(rows + i)) {
+      KLNCC_UNROLL for (int c = 0; c < W; ++c) lanes[i * W + c] = number_at<T>(place(c));
+      ++i;
+      continue;
     }
-    tile.transpose();
-    KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k].store(lanes + k * W + c);
+    KLNCC_UNROLL for (int c = 0; c < W; c += N) {
+      SquareTile<double> tile;
+      tile.read_turned<T>([=](int k) { return place(c + k); });
+      KLNCC_UNROLL for (int k = 0; k < N; ++k) tile.row[k].store(lanes + (i + k) * W + c);
+    }
+    i += N;
   }
 }

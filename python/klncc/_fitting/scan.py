@@ -13,6 +13,7 @@ from klncc import _core
 from klncc._core import Status
 from klncc._data.column import Array, Codes, Floats
 from klncc._data.markers import Markers, read_block
+from klncc._data.output import new_table
 from klncc._design.study import Study
 from klncc._fitting.parallel import Runner
 from klncc._inference.covariance import ordinary_covariance
@@ -101,7 +102,7 @@ def scan(study: Study, markers: Markers, test: Test, per_sd: bool, runner: Runne
         "rows": rows,
         "status": pd.Categorical.from_codes(status, dtype=_STATUS_TYPE),
     }
-    table = pd.DataFrame(columns, markers.labels.set_names("marker"), copy=False)
+    table = new_table(columns, markers.labels.set_names("marker"))
     table.attrs = {"test": test, "effect": study.design.effect, "per_sd": per_sd}
     return table
 
@@ -109,11 +110,10 @@ def scan(study: Study, markers: Markers, test: Test, per_sd: bool, runner: Runne
 def q_values(p_values: Floats) -> Floats:
     """Benjamini and Hochberg's, among the p-values that are not NaN."""
     tested = np.flatnonzero(~np.isnan(p_values))
-    falling = tested[np.argsort(-p_values[tested])]
-    q = np.full(len(p_values), np.nan)
-    q[falling] = np.minimum.accumulate(
-        p_values[falling] * len(tested) / np.arange(len(tested), 0, -1)
-    )
+    falling = tested[np.argsort(p_values[tested])[::-1]]
+    q, bounds = p_values.copy(), p_values[falling]
+    bounds *= len(tested) / np.arange(len(tested), 0, -1.0)
+    q[falling] = np.minimum.accumulate(bounds, out=bounds)
     return q
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from klncc._data import settings
 from klncc._data.column import Array, Floats
+from klncc._data.output import new_table
 from klncc._inference.covariance import embed
 from klncc._inference.intervals import normal_quantile
 from klncc._inference.profile import profile_limits
@@ -116,7 +117,7 @@ class Coefficients(Reported):
         # reticulate can't read pandas' own type of text.
         names = np.array(self._estimate.columns.names, dtype=object)
         terms = pd.Series(names, dtype=names.dtype, copy=False)
-        return pd.DataFrame({"term": terms, **columns}, copy=False)
+        return new_table({"term": terms, **columns})
 
     def summary(self) -> Summary:
         """The coefficients as odds or hazard ratios, with what was fitted and what it assumes.

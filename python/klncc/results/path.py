@@ -12,6 +12,7 @@ import pandas as pd
 
 from klncc._borrowing.way import ADAPTIVE, Setting
 from klncc._core import Status
+from klncc._data.output import new_table
 from klncc._fitting.plan import Plan
 from klncc._solver.solution import Solution, Solutions
 from klncc._storage import fields_of, stored
@@ -77,7 +78,7 @@ class Path(Reported, Generic[Result]):
             "kkt": np.array(found.kkt),
             "converged": np.array([status == Status.CONVERGED for status in found.status]),
         }
-        return pd.DataFrame(columns, copy=False)
+        return new_table(columns)
 
     @property
     def coef(self) -> pd.DataFrame:
