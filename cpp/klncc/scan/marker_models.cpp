@@ -18,9 +18,10 @@ constexpr double kDifference = 4e-7;
 // study or with an outlier, the difference is a central one. That errs by the square, so it can be
 // longer.
 constexpr double kLongestOneSided = 1.5e-7, kCentral = 1e-4;
-constexpr double kFarMove = 4;       // of a linear predictor: it changes a row's risk 50-fold
-constexpr double kFaded = 1e-7;      // a residual so small that its row has no say in the fit
-constexpr Index kMostStreamed = 32;  // directions, each of which is then held by row
+constexpr double kLongestIfRobust = 5e-8;  // since a sandwich magnifies the error
+constexpr double kFarMove = 4;             // of a linear predictor: it changes a row's risk 50-fold
+constexpr double kFaded = 1e-7;            // a residual so small that its row has no say in the fit
+constexpr Index kMostStreamed = 32;        // directions, each of which is then held by row
 
 }  // namespace
 
@@ -204,7 +205,8 @@ void MarkerModels::change_in_residuals(const Lanes& direction) {
   multiply(direction, moved_);
   combine(moved_, 1.0, x_, direction.back(), moved_);
   const Lane furthest = largest_size(moved_);
-  const LaneMask central = exceeding(furthest * step, kLongestOneSided);
+  const LaneMask central =
+      exceeding(furthest * step, robust() ? kLongestIfRobust : kLongestOneSided);
   const Lane back = where(indicator(central), max(step, kCentral / furthest), 0.0);
   step = max(step, back);
   combine(lp_, 1.0, moved_, step, change_);

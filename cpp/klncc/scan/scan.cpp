@@ -12,6 +12,8 @@ using namespace scanning;
 // values can leave little information in some direction, which magnifies it.
 constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5,
                  kForVarianceIfMissing = 3e-6;
+// With few clusters, a robust variance moves many times faster than the estimate.
+constexpr double kForSandwich = 2e-8;
 
 struct Tests {
   Lane estimate, variance, statistic;
@@ -34,11 +36,11 @@ Tests from_fits(MarkerModels& models, const FirstPass& pass, ScanTest test) {
     done &= models.near_null_fit(false);
   }
   const Lane null_loss = point.loss;
-  if (!score) minimise(models, point, false, kFine, done);
+  if (!score) minimise(models, point, false, models.robust() ? kForSandwich : kFine, done);
   // A long move can bring back the rows that separation had taken out of the likelihood.
   if (!score) done &= models.near_null_fit(true);
 
-  const double tolerance = models.robust()     ? kFine
+  const double tolerance = models.robust()     ? kForSandwich
                            : models.complete() ? kForVariance
                                                : kForVarianceIfMissing;
   const Lanes column = inverse_column(models, length(point.theta), tolerance, done);
