@@ -10,6 +10,7 @@ namespace {
 // NumPy's sort is vectorised, and several times faster than the standard library's.
 Array<Index> order_of_time(const Outcome& outcome) {
   Array<Index> keys(outcome.rows);
+  if (count_into_order(outcome.time, outcome.event, outcome.rows, keys.mutable_data())) return keys;
   write_time_keys(outcome.time, outcome.event, outcome.rows, keys.mutable_data());
   PyObject* none = exit_safely([&] { return PyObject_CallMethod(keys.ptr(), "sort", nullptr); });
   if (!none) throw py::error_already_set();

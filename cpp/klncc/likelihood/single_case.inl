@@ -10,41 +10,49 @@ Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double
   const auto start = [starts = sets.start.data()](Index s) {
     return kSize ? s * kSize : starts[s];
   };
+  const auto controls_of = [start](Index s) {
+    return kSize ? kSize - 1 : start(s + 1) - start(s) - 1;
+  };
   Lane loss;
   alignas(64) double totals[kBatch * W];
   for (Index first = 0; first < sets.count(); first += kBatch) {
     const Index last = std::min(first + kBatch, sets.count());
     const Index controls = start(last) - start(first) - (last - first);
     const Scratch<T> room(runtime, controls * W);
-    T* risk = room.data();
-    // The k-th control of the batch is in row k + s + start(first) − first, or the one after it.
-    const Index skipped = start(first) - first;
+    T* const risk = room.data();
+    const auto risks_of = [=](Index s) {
+      return risk + (start(s) - start(first) - (s - first)) * W;
+    };
+    // A set's k-th control is in its row k, or in the next if that is not before the case.
     for (Index s = first; s < last; ++s) {
-      const Index own = case_row[s];
-      const Row base = Row::load(lp + own * W);
-      for (Index i = start(s); i < start(s + 1) - 1; ++i)
-        (Row::load(lp + (i + (i >= own)) * W) - base).store(risk + (i - s - skipped) * W);
+      const T* __restrict set = lp + start(s) * W;
+      T* __restrict risks = risks_of(s);
+      const Index own = case_row[s] - start(s);
+      const Row base = Row::load(set + own * W);
+      for (Index k = 0, count = controls_of(s); k < count; ++k)
+        (Row::load(set + (k + (k >= own)) * W) - base).store(risks + k * W);
     }
     // Where a control's risk would overflow, all in its set are scaled down, the case's too.
     const bool scaled = !(Extremes<W, T>(risk, controls).top.largest() <= kLargestLogRisk<T>);
     for (Index s = first; scaled && s < last; ++s) {
-      T* own = risk + (start(s) - s - skipped) * W;
-      const Index count = start(s + 1) - start(s) - 1;
-      const Row excess = max(Extremes<W, T>(own, count).top - kLargestLogRisk<T>, 0);
-      for (Index k = 0; k < count; ++k) (Row::load(own + k * W) - excess).store(own + k * W);
+      T* risks = risks_of(s);
+      const Index count = controls_of(s);
+      const Row excess = max(Extremes<W, T>(risks, count).top - kLargestLogRisk<T>, 0);
+      for (Index k = 0; k < count; ++k) (Row::load(risks + k * W) - excess).store(risks + k * W);
       loss += excess.to_lane() * weight[s];
     }
     exponentiate(risk, controls * W);
     for (Index s = first; s < last; ++s) {
-      const Index own = case_row[s];
-      Row others = Row::load(risk + (start(s) - s - skipped) * W);
-      for (Index i = start(s) + 1; i < start(s + 1) - 1; ++i)
-        others += Row::load(risk + (i - s - skipped) * W);
+      T* __restrict set = lp + start(s) * W;
+      const T* __restrict risks = risks_of(s);
+      const Index own = case_row[s] - start(s), count = controls_of(s);
+      Row others = Row::load(risks);
+      for (Index k = 1; k < count; ++k) others += Row::load(risks + k * W);
       const Row total = others + 1, scale = Row(weight[s]) / total;
       total.store(totals + (s - first) * W);
-      for (Index i = start(s); i < start(s + 1) - 1; ++i)
-        (Row::load(risk + (i - s - skipped) * W) * scale).store(lp + (i + (i >= own)) * W);
-      ((Row(1 - observed) - others * observed) * scale).store(lp + own * W);
+      for (Index k = 0; k < count; ++k)
+        (Row::load(risks + k * W) * scale).store(set + (k + (k >= own)) * W);
+      ((Row(1 - observed) - others * observed) * scale).store(set + own * W);
     }
     const double* weights = unequal_weights ? unequal_weights + first : nullptr;
     loss += sum_of_logarithms({totals, last - first, W}, weights);

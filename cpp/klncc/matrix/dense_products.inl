@@ -105,7 +105,9 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   if constexpr (W == 1) {
     // Clearing all the rows at once is quicker than telling which of them need it.
     out.slice(next, position[rows - 1] - out.first - next).clear();
-    for (Index i = 0; i < rows; ++i) out.data[position[i] - out.first] = static_cast<R>(sums[i]);
+    const Index shift = out.first;
+    KLNCC_PRAGMA(GCC unroll 4)
+    for (Index i = 0; i < rows; ++i) out.data[position[i] - shift] = static_cast<R>(sums[i]);
     return;
   }
   for (Index i = 0; i < rows; ++i, ++next) {
@@ -186,8 +188,10 @@ KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> valu
     }
     copy_values(own, rows * W, packed);
   } else {
+    KLNCC_PRAGMA(GCC unroll 4)
     for (Index i = 0; i < rows; ++i)
-      Pack<R, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
+        Pack<R, W>::load(values.data + (position[i] - values.first) * W)
+            .store(packed + i * W);
   }
   std::fill(packed + rows * W, packed + padded * W, T{0});
   return packed;

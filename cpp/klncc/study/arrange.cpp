@@ -1,5 +1,6 @@
 // Sorts a study's groups by the likelihood that they need, and builds those likelihoods.
 
+#include "klncc/simd/vectorised.hpp"
 #include "klncc/study/study.hpp"
 
 namespace klncc {
@@ -30,10 +31,18 @@ Kind kind_of(const Group& group, const Outcome& outcome) {
   return group.events < group.rows ? kSeveralCases : kNoContrast;
 }
 
+Index group_count(const Outcome& outcome) {
+  return vectorised([&] {
+    Index last = 0;
+    for (Index row = 0; row < outcome.rows; ++row) last = std::max(last, outcome.group[row]);
+    return last + 1;
+  });
+}
+
 class Arrangement {
  public:
   explicit Arrangement(const Outcome& outcome) : outcome_(outcome) {
-    std::vector<Group> groups(*std::max_element(outcome.group, outcome.group + outcome.rows) + 1);
+    std::vector<Group> groups(group_count(outcome));
     // A run of one group is totalled in registers, which spares each row a wait for the last.
     for (Index row = 0; row < outcome.rows;) {
       const Index code = outcome.group[row], first = row;
@@ -47,14 +56,16 @@ class Arrangement {
       group.rows += row - first, group.events += events;
       group.weighted_events += outcome.weight ? weighted : events;
     }
+    std::bitset<kKinds> present;
     for (Group& group : groups) {
-      group.kind = kind_of(group, outcome);
+      present[group.kind = kind_of(group, outcome)] = true;
       if (group.kind != kNoContrast) weighted_events_ += group.weighted_events;
     }
     order.group_start.reserve(groups.size() + 1);
     order.group_start.assign(1, 0);
     for (int kind = 0; kind < kKinds; ++kind) {
       first_group_[kind] = order.groups();
+      if (!present[kind]) continue;
       for (Group& group : groups) {
         if (group.kind != kind || group.rows == 0) continue;
         group.next = order.group_start.back();
@@ -133,13 +144,14 @@ class Arrangement {
     if (outcome_.time && groups.size() == 1)
       return order.source.assign(outcome_.by_time, outcome_.by_time + outcome_.rows);
     order.source.resize(outcome_.rows);
+    Index* __restrict source = order.source.data();
+    const Index *group = outcome_.group, *by_time = outcome_.by_time, rows = outcome_.rows;
     // A run of one group is counted in a register, as above.
-    for (Index k = 0; k < outcome_.rows;) {
-      const auto row_at = [&] { return outcome_.time ? outcome_.by_time[k] : k; };
-      const Index code = outcome_.group[row_at()];
+    for (Index k = 0; k < rows;) {
+      const auto row_at = [&] { return by_time ? by_time[k] : k; };
+      const Index code = group[row_at()];
       Index next = groups[code].next;
-      for (; k < outcome_.rows && outcome_.group[row_at()] == code; ++k)
-        order.source[next++] = row_at();
+      for (; k < rows && group[row_at()] == code; ++k) source[next++] = row_at();
       groups[code].next = next;
     }
     // A matched set that is taken as a stratum has one time, so its cases come first.

@@ -26,12 +26,12 @@ struct Prepared {
 
 // With more rows than this, their lanes leave the cache between two steps.
 constexpr Index kCachedRows = 20'000;
+constexpr Index kRun = 1024;  // rows, which are enough for the processor to foresee their reads
 
 // A large cohort's risk sets tie all its rows together. But the inputs of a Gram matrix are so few
 // that it is quicker to multiply them twice, a run at a time, than to keep their lanes.
 void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps& steps,
                 const Columns& outputs, const Product& product, Runtime& runtime) {
-  constexpr Index kRun = 1024;
   const Scratch<double> nodes(runtime, steps.nodes() * product.width),
       lanes(runtime, kRun * product.width);
   const auto multiplied = [&](Index first) {
@@ -54,7 +54,6 @@ void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps&
 
 void pass_one_side(const Study& study, const Matrix& matrix, const CurvatureSteps& steps,
                    const Product& product, Runtime& runtime) {
-  constexpr Index kRun = 256;  // rows whose lanes stay in the first-level cache
   const auto inputs = matrix.select(product.inputs, runtime),
              outputs = matrix.select(product.outputs, runtime);
   const Scratch<double> lanes(runtime, kRun * product.width);

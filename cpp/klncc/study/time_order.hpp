@@ -8,6 +8,9 @@
 
 namespace klncc {
 
+// Whole times within a short span, as days are, need no sort. Returns whether it wrote the order.
+bool count_into_order(const double* time, const bool* event, Index rows, Index* order);
+
 void write_time_keys(const double* time, const bool* event, Index rows, Index* keys);
 
 // Replaces the sorted keys by their rows.

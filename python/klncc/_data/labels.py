@@ -72,10 +72,9 @@ def factorise(column: Column, what: str) -> Labelled:
     codes, distinct = _number(values)
     if values.dtype.kind == "f":
         codes, distinct = _merge_printed_alike(codes, distinct)
-    labels = distinct.tolist()
     if levels is not None:
-        labels = [levels[k] for k in labels]
-    return Labelled(codes, labels)
+        return Labelled(codes, [levels[k] for k in distinct.tolist()])
+    return Labelled(codes, _as_labels(distinct))
 
 
 def plain_level(level: Any) -> str | int | float | bool:
@@ -121,6 +120,16 @@ def _spellings(levels: Sequence[Any]) -> list[str]:
     if all(map(_WHOLE.fullmatch, texts)):
         return [text.removesuffix(".0").lstrip("0") for text in texts]
     return texts
+
+
+def _as_labels(distinct: Array) -> Sequence[Any]:
+    """Many sets are usually numbered without gaps, and a list of those would be slow to make."""
+    if distinct.dtype.kind in "iu":
+        numbers = range(int(distinct[0]), int(distinct[-1]) + 1)
+        if numbers.stop - numbers.start == len(distinct):
+            return numbers
+    labels: list[Any] = distinct.tolist()
+    return labels
 
 
 def _checked(column: Column, what: str) -> Labelled:

@@ -24,6 +24,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _WIDEST_TIE = 1e-3
 # The least spread assumed, for data in which nearly all the times are one time.
 _LEAST_SPREAD = 1e-3
+_LARGEST_WHOLE = 1e15
 # Negative times that are whole numbers, and no more distinct ones than this, are codes.
 _MOST_CODES = 3
 
@@ -101,6 +102,8 @@ def _check_negative(time: Floats, rows: Rows) -> None:
 
 def _merge_near_ties(times: Floats) -> Floats:
     """Give each run of nearly equal times the smallest value of the run."""
+    if _are_whole(times):
+        return times
     ordered = np.sort(times)
     distinct = ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))]
     tolerance = tie_tolerance(distinct)
@@ -121,6 +124,13 @@ def _merge_near_ties(times: Floats) -> Floats:
     rows, times = np.flatnonzero(may_move[_last_bits(times)]), times.copy()
     times[rows] = merged[np.searchsorted(distinct, times[rows])]
     return times
+
+
+def _are_whole(times: Floats) -> bool:
+    """Such times, as days are, differ by more than rounding can."""
+    if not times[0].is_integer() or np.count_nonzero(np.rint(times) != times):
+        return False
+    return bool(max(times[times.argmax()], -times[times.argmin()]) < _LARGEST_WHOLE)
 
 
 def _last_bits(values: Floats) -> Codes:
