@@ -179,7 +179,7 @@ def _assemble(cohort: Any, rows: Array, added: Mapping[str, Array | int]) -> Any
     if isinstance(cohort, pd.DataFrame | Mapping | list | np.ndarray):
         taken = pd.DataFrame(cohort).take(rows).reset_index(drop=True)
         new = {k: taken.iloc[:, v] if isinstance(v, int) else v for k, v in added.items()}
-        return pd.concat([taken, pd.DataFrame(new)], axis=1)
+        return pd.concat([taken, pd.DataFrame(new, copy=False)], axis=1)
 
     table = nw.from_native(cohort, eager_only=True)[rows]
     series = partial(nw.new_series, backend=table.implementation)

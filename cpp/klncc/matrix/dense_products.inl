@@ -190,8 +190,7 @@ KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> valu
   } else {
     KLNCC_PRAGMA(GCC unroll 4)
     for (Index i = 0; i < rows; ++i)
-        Pack<R, W>::load(values.data + (position[i] - values.first) * W)
-            .store(packed + i * W);
+      Pack<R, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
   }
   std::fill(packed + rows * W, packed + padded * W, T{0});
   return packed;

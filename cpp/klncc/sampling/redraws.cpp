@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "klncc/sampling/random.hpp"
+#include "klncc/simd/vectorised.hpp"
 
 namespace klncc::sampling {
 namespace {
@@ -24,6 +25,13 @@ class Redrawer : public Visitor {
   }
 
   void visit(const RiskSet& risk_set, Row set, Row eligible) override {
+    vectorised([&] { redraw_set(risk_set, set, eligible); });
+  }
+
+  Expectations found;
+
+ private:
+  void redraw_set(const RiskSet& risk_set, Row set, Row eligible) {
     const Row controls = std::min(given_.controls[set], eligible);
     const std::uint64_t wanted = std::max<std::uint64_t>(given_.effort, kLeastDraws * controls);
     fill_pool(risk_set, controls ? std::min<std::uint64_t>(wanted, eligible) : 0, eligible);
@@ -48,9 +56,6 @@ class Redrawer : public Visitor {
     if (controls) credit_pool(each * (sets_.end(set) - sets_.begin(set)));
   }
 
-  Expectations found;
-
- private:
   // A systematic sample, in which every eligible row is equally likely.
   void fill_pool(const RiskSet& risk_set, Row size, Row eligible) {
     pool_.resize(size), order_.resize(size), risks_.resize(size), values_.resize(size * width_);
@@ -65,6 +70,7 @@ class Redrawer : public Visitor {
     }
     risk_set.to_matched_rows(pool_);
     for (Row i = 0; i < size; ++i) {
+      prefetch(given_.values, i);
       risks_[i] = given_.risk[pool_[i]];
       std::copy_n(given_.values + pool_[i] * width_, width_, values_.data() + i * width_);
     }
@@ -95,6 +101,7 @@ class Redrawer : public Visitor {
     usual_.assign(width_, 0.0);
     for (Row i = 0; i < size; ++i) add(usual_.data(), 1 / drawn, moves_.data() + i * width_);
     for (Row i = 0; i < size; ++i) {
+      prefetch(found.influence.data(), i);
       add(moves_.data() + i * width_, -times_drawn_[i], usual_.data());
       add(found.influence.data() + pool_[i] * width_, weight, moves_.data() + i * width_);
     }
@@ -106,7 +113,14 @@ class Redrawer : public Visitor {
     }
   }
 
-  void add(double* sum, double weight, const double* values) const {
+  // The pool's rows lie far apart, so a later one is asked for while the i-th is used.
+  void prefetch(const double* by_row, Row i) const {
+    constexpr std::size_t kAhead = 8, kLine = 8;
+    const double* row = by_row + pool_[std::min(i + kAhead, pool_.size() - 1)] * width_;
+    for (std::size_t j = 0; j < width_; j += kLine) __builtin_prefetch(row + j);
+  }
+
+  void add(double* __restrict sum, double weight, const double* __restrict values) const {
     for (std::size_t j = 0; j < width_; ++j) sum[j] += weight * values[j];
   }
 

@@ -19,7 +19,7 @@ struct Expectations {
   std::vector<double> means;
   // Rows × width: how much a row moves the sets' expected scores by being an eligible control. A
   // set's score is the sum of its cases' values, each less that mean.
-  std::vector<double> influence;
+  std::vector<double, AlignedAllocator<double>> influence;
   // Width × width: the sum of the outer products of the terms of `influence`, one for each set and
   // row. The rest of its square is what different sets share.
   std::vector<double> unshared;

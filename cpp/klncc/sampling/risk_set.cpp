@@ -14,6 +14,28 @@ constexpr double kRounding = 4 * std::numeric_limits<double>::epsilon();
 
 std::uint64_t without_lowest(std::uint64_t bits) { return bits & (bits - 1); }
 
+constexpr std::uint64_t kEachByte = 0x0101010101010101;
+
+// `counts` has a count in each byte. Returns how many of the lowest bytes total `limit` or less,
+// and takes their total from it.
+int skip_bytes(std::uint64_t counts, Row& limit) {
+  const std::uint64_t totals = counts * kEachByte;
+  const std::uint64_t within = (((limit | 128) * kEachByte - totals) >> 7) & kEachByte;
+  const int skipped = within * kEachByte >> 56;
+  limit -= (totals << 8 >> 8 * skipped) & 255;
+  return skipped;
+}
+
+// The place of the set bit that has `before` set bits below it: first its byte, then its place
+// there.
+int place_of_bit(std::uint64_t bits, Row before) {
+  std::uint64_t counts = bits - (bits >> 1 & 0x55 * kEachByte);
+  counts = (counts & 0x33 * kEachByte) + (counts >> 2 & 0x33 * kEachByte);
+  const int byte = skip_bytes((counts + (counts >> 4)) & 0x0f * kEachByte, before);
+  const std::uint64_t spread = (bits >> 8 * byte & 255) * kEachByte & 0x8040201008040201;
+  return 8 * byte + skip_bytes((spread + 0x7f * kEachByte) >> 7 & kEachByte, before);
+}
+
 }  // namespace
 
 std::size_t RiskSet::leaves_for(std::size_t rows) {
@@ -158,25 +180,29 @@ void RiskSet::to_matched_rows(std::vector<Row>& ranks) const {
 }
 
 // Replaces the leading ranks that fall within the piece, and returns the first that does not.
+// Several go down the tree together and without branches, so that none waits for another's loads.
 Row* RiskSet::look_up(Piece piece, Row* rank, const Row* end) const {
-  auto [node, bits, first] = piece;
-  const Row last = first + (bits != 0 ? __builtin_popcountll(bits) : counts_[node]);
-  if (rank == end || *rank >= last) return rank;
-  if (rank + 1 != end && rank[1] < last && node < leaves_) {
-    rank = look_up({2 * node, 0, first}, rank, end);
-    return look_up({2 * node + 1, 0, first + counts_[2 * node]}, rank, end);
-  }
-  // A lone rank goes down without branches.
-  while (node < leaves_) {
-    node *= 2;
-    const bool right = *rank >= first + counts_[node];
-    first += right * counts_[node];
-    node += right;
-  }
-  if (bits == 0) bits = at_risk_[node - leaves_];
-  for (; rank != end && *rank < last; ++rank) {
-    for (; first < *rank; ++first) bits = without_lowest(bits);
-    *rank = lowest_row(node, bits);
+  constexpr int kTogether = 8;
+  const Row size = piece.bits != 0 ? __builtin_popcountll(piece.bits) : counts_[piece.node];
+  const auto falls_within = [&](const Row* at) {
+    return at != end && *at - piece.first_rank < size;
+  };
+  for (int count; falls_within(rank); rank += count) {
+    std::size_t node[kTogether];
+    Row before[kTogether];  // the rows at risk under its node that come before each
+    for (count = 0; count < kTogether && falls_within(rank + count); ++count)
+      node[count] = piece.node, before[count] = rank[count] - piece.first_rank;
+    for (std::size_t level = piece.node; level < leaves_; level *= 2) {
+      for (int k = 0; k < count; ++k) {
+        const Row on_left = counts_[2 * node[k]], right = before[k] >= on_left;
+        node[k] = 2 * node[k] + right, before[k] -= on_left & -right;
+      }
+    }
+    for (int k = 0; k < count; ++k) {
+      const std::size_t leaf = node[k] - leaves_;
+      const std::uint64_t bits = piece.bits != 0 ? piece.bits : at_risk_[leaf];
+      rank[k] = rows_[leaf * kLeafSize + place_of_bit(bits, before[k])];
+    }
   }
   return rank;
 }

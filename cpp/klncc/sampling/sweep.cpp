@@ -110,15 +110,20 @@ class Sweep {
   // together and without branches, so that none waits for another's loads.
   Groups by_first_case_after(const std::vector<double>& moment_by_row, const std::vector<Row>& rows,
                              const std::vector<double>& times) const {
-    std::vector<double> moments(rows.size());
-    for (std::size_t i = 0; i < rows.size(); ++i) moments[i] = moment_by_row[rows[i]];
+    constexpr std::size_t kTogether = 8;
     std::vector<Row> first(rows.size());
-    for (Row choices = times.size() + 1; choices > 1; choices -= choices / 2) {
-      runtime_.poll();
-      const Row step = choices / 2;
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        first[i] += step * (times[first[i] + step - 1] <= moments[i]);
+    for (std::size_t begin = 0; begin < rows.size(); begin += kTogether) {
+      const std::size_t count = std::min(kTogether, rows.size() - begin);
+      double moments[kTogether] = {};
+      std::size_t found[kTogether] = {};
+      for (std::size_t i = 0; i < count; ++i) moments[i] = moment_by_row[rows[begin + i]];
+      for (std::size_t choices = times.size() + 1; choices > 1; choices -= choices / 2) {
+        const std::size_t step = choices / 2;
+        for (std::size_t i = 0; i < kTogether; ++i)
+          found[i] += times[found[i] + step - 1] <= moments[i] ? step : 0;
       }
+      std::copy_n(found, count, first.begin() + begin);
+      if (begin % (1 << 16) == 0) runtime_.poll();
     }
     return Groups(first, times.size() + 1);
   }
