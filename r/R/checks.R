@@ -87,7 +87,7 @@ kl_scan <- function(formula, data, markers, ..., test = c("lr", "wald", "score")
   }
   markers <- as.matrix(on_sent_rows(markers, model))
   if (!is.numeric(markers) && !is.logical(markers)) refuse("markers must be numbers, or names of columns.")
-  if (anyNA(markers)) storage.mode(markers) <- "double"
+  if (!is.double(markers) && anyNA(markers)) storage.mode(markers) <- "double"
   names <- if (is.null(colnames(markers))) paste0("V", seq_len(ncol(markers))) else colnames(markers)
   ask("scan", model = model$handle, markers = markers, names = as.list(names), options = options)
 }

@@ -180,11 +180,10 @@ def _frequencies(design: Design) -> Floats:
 
 
 def patterns(variables: Sequence[Codes]) -> Codes:
-    """Number the combinations of the variables' codes."""
-    combined = variables[0]
-    for codes in variables[1:]:
-        combined = pd.factorize(combined * (codes.max() + 1) + codes)[0]
-    return combined
+    """Number the combinations of the variables' codes, which random multipliers tell apart."""
+    multipliers = np.random.default_rng(0).integers(2**62, size=len(variables)) * 2 + 1
+    hashes = sum(codes * each for codes, each in zip(variables, multipliers, strict=True))
+    return pd.factorize(np.asarray(hashes))[0]
 
 
 def _agree_row_by_row(pair: Sequence[Observed], codes: Codes, covariates: Codes) -> bool:
