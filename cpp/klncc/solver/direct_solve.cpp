@@ -1,5 +1,7 @@
 #include "klncc/solver/direct_solve.hpp"
 
+#include "klncc/simd/vectorised.hpp"
+
 namespace klncc {
 namespace {
 
@@ -163,7 +165,9 @@ void DirectSolver<T>::solve_unpenalised(Square<T> gram, const Subproblem& subpro
   Lanes step = subproblem.gradient;
   cholesky_.solve(step);
   const Lane open = indicator(subproblem.lanes);
-  for (Index j = 0; j < gram.size; ++j) x[j] = where(open, x[j] - step[j], x[j]);
+  vectorised([&] {
+    for (Index j = 0; j < gram.size; ++j) x[j] = where(open, x[j] - step[j], x[j]);
+  });
 }
 
 template <class T>

@@ -47,15 +47,17 @@ double StepReport::next_step_size(int lane, double noise, bool residual_fell) co
 // and no gradient leads back. So an unpenalised column's effect on lp may grow only so fast.
 Lane trusted_step_size(const Lanes& theta, const Lanes& x, const WorkingSet& set,
                        const SmoothPart& smooth) {
-  Lane excess = 1;
-  for (Index i = 0; i < length(x); ++i) {
-    const Index j = set.coefficients()[i];
-    if (set.penalty().ridge_weight[i] > 0) continue;
-    const double largest_value = smooth.largest_value(j);
-    excess = max(excess, abs(x[i] - theta[j]) * largest_value /
-                             (abs(theta[j]) * (kTrustedGrowth * largest_value) + kTrustedMove));
-  }
-  return Lane(1) / excess;
+  return vectorised([&] {
+    Lane excess = 1;
+    for (Index i = 0; i < length(x); ++i) {
+      const Index j = set.coefficients()[i];
+      if (set.penalty().ridge_weight[i] > 0) continue;
+      const double largest_value = smooth.largest_value(j);
+      excess = max(excess, abs(x[i] - theta[j]) * largest_value /
+                               (abs(theta[j]) * (kTrustedGrowth * largest_value) + kTrustedMove));
+    }
+    return Lane(1) / excess;
+  });
 }
 
 }  // namespace klncc
