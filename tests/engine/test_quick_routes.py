@@ -71,6 +71,15 @@ def test_running_sums_without_late_entry(seed, times, ties):
     close(model_of(wide)._study.information(beta, np.arange(18)), wide.information(beta), 1e-11)
 
 
+@pytest.mark.parametrize("start", [0, -1e6, 2**30 - 20, 2**31, 1e14])
+@pytest.mark.parametrize("step", [1, 1000])
+def test_whole_times_are_kept_in_order_wherever_they_lie(start, step):
+    data, beta = without_entry(1, 40), np.array([0.4, -0.9, 0.03, 1.5])
+    ranks = np.unique(data.time, return_inverse=True)[1]
+    study = model_of(replace(data, time=start + step * ranks.astype(float)))._study
+    close(study.gradient(beta), -data.score(beta))
+
+
 def test_times_that_differ_only_in_their_last_digits_are_kept_in_order():
     data = simulate("cohort")
     ranks = data.time.argsort().argsort()

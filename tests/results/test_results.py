@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +59,13 @@ def test_results_cannot_be_changed(kind):
         table.index.name = "changed"
         assert getattr(result, name).equals(before)
         assert getattr(result, name).index.name == before.index.name
+
+
+def test_renaming_a_tables_column_in_place_leaves_later_tables_alone():
+    fit = model_of(DATA).fit()
+    with suppress(ValueError):  # pandas 3 refuses
+        fit.tidy().columns.array[0] = "changed"
+    assert fit.tidy().columns[0] == "term"
 
 
 @pytest.mark.parametrize("design", KERNELS)

@@ -52,6 +52,15 @@ def test_arrays_of_any_type(dtype, order, expected):
     assert_same(model_of().scan(GENOTYPES.astype(dtype, order=order)), expected)
 
 
+def test_score_tests_of_doubles_wherever_they_lie():
+    doubles = GENOTYPES.astype(float)
+    packed = np.zeros(len(doubles), [("flag", "i1"), ("values", "f8", doubles.shape[1:])])
+    packed["values"] = doubles
+    expected = model_of().scan(GENOTYPES.astype(np.int8), test="score")
+    for markers in (doubles, doubles[::-1].copy()[::-1], packed["values"]):
+        assert_same(model_of().scan(markers, test="score"), expected)
+
+
 class OnDisk:
     """Like a data set of h5py or zarr, it can be sliced, and is too large to read whole."""
 

@@ -249,6 +249,9 @@ def test_awkward_markers_get_a_status_and_spare_their_neighbours(design):
     assert np.isnan(model_of(data).scan(markers, test="wald").p_value["controls only"])
     score = model_of(data).scan(markers, test="score")
     assert score.status.to_dict() == table.status.to_dict() | {"controls only": "ok"}
+    # Without missing values beside them, they take the one pass.
+    complete = markers.dropna(axis=1)
+    assert model_of(data).scan(complete, test="score").status.equals(score.status[list(complete)])
 
 
 @pytest.mark.parametrize("design", ["pairs", "exact", "efron"])

@@ -12,7 +12,7 @@ import pandas as pd
 def new_table(columns: Mapping[str, Any], index: pd.Index[Any] | None = None) -> pd.DataFrame:
     """A frame that takes over the given arrays."""
     table = pd.DataFrame(dict(enumerate(columns.values())), index, copy=False)
-    table.columns = _headings(tuple(columns)).view()
+    table.columns = _headings(tuple(columns)).copy(deep=True)
     return table
 
 
