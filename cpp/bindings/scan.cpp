@@ -14,15 +14,15 @@ Indices by_row(const Study& study, const Array<Index>& given, Index limit) {
 }
 
 py::tuple scan_markers(const Study& study, const Array<double>& coef,
-                       const Array<double>& directions, const std::optional<Array<Index>>& units,
-                       double mean_weight, const py::array& markers, const Array<Index>& rows,
-                       int test, bool spread) {
+                       const Array<double>& directions, const Array<double>& ray,
+                       const std::optional<Array<Index>>& units, double mean_weight,
+                       const py::array& markers, const Array<Index>& rows, int test, bool spread) {
   const Index columns = study.matrix().columns();
   require(coef.ndim() == 1 && coef.size() == columns && directions.ndim() == 2 &&
-              directions.shape(1) == columns,
+              directions.shape(1) == columns && (ray.size() == 0 || ray.size() == columns),
           "need an entry for each column");
   require(test >= 0 && test <= static_cast<int>(ScanTest::kScore), "no such test");
-  ScanModel model{study, coef.data(), {}, {}, mean_weight};
+  ScanModel model{study, coef.data(), {}, to_vector(ray), {}, mean_weight};
   for (Index k = 0; k < directions.shape(0); ++k)
     model.directions.emplace_back(directions.data() + k * columns,
                                   directions.data() + (k + 1) * columns);

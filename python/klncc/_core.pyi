@@ -105,6 +105,7 @@ def scan(
     study: Study,
     coef: ArrayLike,
     directions: ArrayLike,
+    ray: ArrayLike,
     units: ArrayLike | None,
     mean_weight: float,
     markers: NDArray[Any],

@@ -31,8 +31,8 @@ def problem(**changes):
     return _core.Problem(*(parts | changes).values())
 
 
-def scan(directions=((1.0, 0.0),), units=None, rows=(0, 1, 2, 3), test=0):
-    return _core.scan(STUDY, [0.0, 0.0], directions, units, 1.0, X, rows, test, False)
+def scan(directions=((1.0, 0.0),), ray=(), units=None, rows=(0, 1, 2, 3), test=0):
+    return _core.scan(STUDY, [0.0, 0.0], directions, ray, units, 1.0, X, rows, test, False)
 
 
 STUDY = _core.Study.dense(X, outcome(), 1)
@@ -56,6 +56,7 @@ BAD_CALLS = {
     "no such row of the markers": lambda: scan(rows=[0, 1, 2, 4]),
     "no such unit": lambda: scan(units=[0, 0, 1, -1]),
     "short directions": lambda: scan(directions=[[1.0]]),
+    "short ray": lambda: scan(ray=[1.0]),
     "no such test": lambda: scan(test=3),
     "no threads": lambda: _core.Study.dense(X, outcome(), 0),
     "sparse row": lambda: _core.Study.sparse([0, 1], [4], [1.0], outcome()),

@@ -193,6 +193,20 @@ def test_a_separated_covariate_takes_its_rows_out(design, test, solved):
     close(table.iloc[:, :5], expected.iloc[:, :5], 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::klncc.DataWarning", "ignore::klncc.ConvergenceWarning")
+@pytest.mark.parametrize("seed", [101, 437, 490, 1113])
+def test_a_marker_is_ok_only_if_its_own_fit_has_an_error(seed):
+    # In so few rows a marker often completes a separation that a covariate began.
+    rng, rows = np.random.default_rng(seed), np.arange(12)
+    X = np.c_[rng.random(12) < 0.3, rng.normal(size=12)]
+    markers = np.c_[np.exp(2 * rng.normal(size=(12, 24))), rng.random((12, 8)) < 0.15]
+    outcome = {"time": rows, "event": rng.random(12) < 0.7, "strata": rows % 2}
+    outcome["cluster"] = rows // 2 if seed % 2 else None
+    table = klncc.CoxModel(X, **outcome).scan(markers)
+    errors = [klncc.CoxModel(np.c_[X, marker], **outcome).fit().se.iloc[-1] for marker in markers.T]
+    assert (table.status == "ok").tolist() == np.isfinite(errors).tolist()
+
+
 @pytest.mark.parametrize("design", ["sets", "exact", "efron"])
 def test_a_covariate_that_only_the_missing_values_separate(design):
     data = simulate(design, rows=300)
@@ -202,6 +216,21 @@ def test_a_covariate_that_only_the_missing_values_separate(design):
     table = model_of(with_columns(data, rare=1.0 * rare)).scan(markers)
     expected = model_of(take(data, np.flatnonzero(~rare))).scan(markers[~rare])
     close(table.iloc[:, :5], expected.iloc[:, :5], 1e-6)
+
+
+def test_a_separated_row_stays_out_however_far_the_marker_moves_the_others():
+    # The first column sets the last row apart. With the marker, the others are separated too.
+    X = np.c_[
+        [0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0],
+        [0.63, 1.02, -0.18, -1.59, -1.05, -0.12, 0.95, 0.41, -0.8, -0.58, 3.34, -0.51],
+    ]
+    marker = np.array([0.29, 0.15, 1.34, 53.3, 3.2, 3.03, 2.57, 7.8, 11.3, 48.4, 91.1, 4.6])
+    rows = np.arange(12)
+    outcome = {"time": rows + 1, "event": ~np.isin(rows, [3, 7, 10]), "strata": rows // 6}
+    outcome["weights"] = [0.5, 2.9, 0.9, 0.7, 1.9, 1.9, 1.2, 2.0, 0.6, 0.5, 1.0, 2.7]
+    with pytest.warns(klncc.ConvergenceWarning, match="separation"):
+        assert klncc.CoxModel(np.c_[X, marker], **outcome).fit().se.iloc[-1] == np.inf
+    assert klncc.CoxModel(X, **outcome).scan(marker).status[0] == "separated"
 
 
 def test_a_score_test_has_no_answer_if_the_covariates_separate_all_the_markers_rows():
@@ -265,6 +294,15 @@ def test_markers_that_are_hard_to_fit_are_still_right(design):
     z[np.argmin(data.event), 16:20] = [1e2, -1e3, 1e4, -1e6]
     z[:, 20:][np.random.default_rng(2).random((300, 4)) < [0.3, 0.4, 0.5, 0.55]] = np.nan
     assert_like_fits(model_of(data).scan(z), data, z)
+
+
+def test_a_marker_that_one_cluster_alone_determines_gets_no_robust_test():
+    data = simulate("sets", rows=300)
+    cluster = data.strata // 8
+    markers = np.random.default_rng(0).normal(size=(len(cluster), 16)) * (cluster == 1)[:, None]
+    elsewhere = replace(data, X=data.X.mul(cluster != 1, axis=0))
+    table = model_of(elsewhere, cluster=cluster).scan(markers + elsewhere.X[["x0"]].to_numpy())
+    assert table.p_value.isna().all()
 
 
 def test_robust_errors_need_enough_clusters():

@@ -18,8 +18,9 @@ using LaneMask = std::bitset<kLanes>;
 // Every lane divides, wanted or not. This keeps a divisor from being zero.
 constexpr double kLeastDivisor = 1e-300;
 
-// Lanes are computed a register at a time, so that an expression's temporaries stay in registers.
-// They ask for no alignment, because GCC does not always give that to temporaries.
+// Lanes are computed in parts, each the size of an AVX2 or a NEON register, so that an expression's
+// temporaries stay in registers. They ask for no alignment, because GCC does not always give that
+// to temporaries.
 #ifdef __x86_64__
 constexpr int kLanesPerPart = 4;
 #else
@@ -36,10 +37,12 @@ struct Lane {
     LanePart part[kLaneParts];
   };
 
+  // Adding zero turns −0 into 0, but keeps GCC from storing the lanes one by one.
   Lane(double everywhere = 0) {
 #pragma GCC unroll 8
     for (int k = 0; k < kLaneParts; ++k) part[k] = everywhere + LanePart{};
   }
+  // GCC's own copy would go through memory, in pieces too small for the next load.
   Lane(const Lane& other) { *this = other; }
   Lane& operator=(const Lane& other) {
 #pragma GCC unroll 8

@@ -1,4 +1,4 @@
-// Copies the caller's array into the stored layout, 16 columns and a few dozen rows at a time. The
+// Copies the caller's array into the stored layout, 16 columns and 128 rows at a time. The
 // arithmetic runs across the columns, and the tile is turned on its side while it is in cache.
 
 template <class Input>
@@ -94,7 +94,7 @@ class Copier {
     return {last, at.anchors + anchors, at.differences + differences};
   }
 
-  // Fills the tile. Meanwhile it asks for later rows, and for the tile's `place` in the copy.
+  // Fills the tile. Meanwhile it asks for its `place` in the copy and, by row, for later rows.
   KLNCC_INLINE void fetch(Index first, Index last, Index column, Index width, const double* place) {
     const Index* source = order_.source.data();
     if constexpr (kReadsItself<Input>) {

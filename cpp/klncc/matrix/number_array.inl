@@ -22,11 +22,11 @@ void read_by_column(const NumberArray& array, const Index* rows, Span span, Inde
   const bool more = column + 2 * kLanes <= array.columns;
   const char* first = array.data + column * across;
   constexpr Index kLine = 64 / sizeof(T);  // rows
-  for (Index i = span.begin; i < span.end; i += kLine, lanes += kLine * kLanes) {
+  for (Index i = span.begin; i < span.end; i += kLine) {
     const char* next = first + kLanes * across + i * down;
     for (int c = 0; more && c < kLanes; ++c) __builtin_prefetch(next + c * across, 0, 2);
     read_by_tiles<kLanes, T>(first, down, across, kLanes, rows + i, std::min(kLine, span.end - i),
-                             lanes);
+                             lanes + (i - span.begin) * kLanes);
   }
 }
 

@@ -17,7 +17,7 @@ std::uint64_t without_lowest(std::uint64_t bits) { return bits & (bits - 1); }
 constexpr std::uint64_t kEachByte = 0x0101010101010101;
 
 // `counts` has a count in each byte. Returns how many of the lowest bytes total `limit` or less,
-// and takes their total from it.
+// and takes their total from it. All the counts total more than `limit`, and at most 64.
 int skip_bytes(std::uint64_t counts, Row& limit) {
   const std::uint64_t totals = counts * kEachByte;
   const std::uint64_t within = (((limit | 128) * kEachByte - totals) >> 7) & kEachByte;

@@ -20,8 +20,8 @@ constexpr double kDifference = 4e-7;
 constexpr double kLongestOneSided = 1.5e-7, kCentral = 1e-4;
 constexpr double kLongestIfRobust = 5e-8;  // since a sandwich magnifies the error
 constexpr double kFarMove = 4;             // of a linear predictor: it changes a row's risk 50-fold
-constexpr double kFaded = 1e-7;            // a residual so small that its row has no say in the fit
-constexpr Index kMostStreamed = 32;        // directions, each of which is then held by row
+constexpr double kFlat = 1e-8;  // a slope along the whole ray of separation that changes no result
+constexpr Index kMostStreamed = 32;  // directions, each of which is then held by row
 
 }  // namespace
 
@@ -48,10 +48,6 @@ MarkerModels::MarkerModels(const ScanModel& model, const Index* rows, Runtime& r
   }
   for (const Lane& entry : correlate({null_residual_.data(), study_.rows(), 1}))
     null_gradient_.push_back(entry[0]);
-  for (Index i = 0; i < study_.rows(); ++i) {
-    const double size = std::abs(null_residual_[i]);
-    if (size > 0 && size < kFaded * model.mean_weight) faded_.push_back(i);
-  }
 }
 
 void MarkerModels::fill(const NumberArray& markers, Index column) {
@@ -152,16 +148,24 @@ Point MarkerModels::evaluate(Lanes theta) {
   return {std::move(theta), std::move(gradient), loss};
 }
 
-LaneMask MarkerModels::near_null_fit(bool only_faded) const {
+LaneMask MarkerModels::near_null_fit() const {
   return vectorised([&] {
     Lane furthest, lp;
-    for (Index k = 0; k < (only_faded ? length(faded_) : study_.rows()); ++k) {
-      const Index i = only_faded ? faded_[k] : k;
+    for (Index i = 0; i < study_.rows(); ++i) {
       std::copy_n(lp_.data() + i * kLanes, kLanes, lp.value);
       furthest = max(furthest, abs(lp - null_lp_[i]));
     }
     return exceeding(kFarMove, furthest);
   });
+}
+
+LaneMask MarkerModels::flat_along_ray() {
+  if (model_.ray.empty()) return LaneMask().set();
+  Lanes gradient(all_columns_.size());
+  columns_->correlate(RowValues(residual_), gradient.data(), runtime_);
+  Lane slope;
+  for (Index j = 0; j < length(gradient); ++j) slope += gradient[j] * model_.ray[j];
+  return exceeding(kFlat * model_.mean_weight, abs(slope));
 }
 
 Lanes MarkerModels::times_information(const Lanes& direction) {

@@ -47,10 +47,11 @@ class MarkerModels {
 
   Point evaluate(Lanes theta);
 
-  // These three are at the point that was last evaluated.
-  // The lanes in which no row's linear predictor is far from the null fit's. It can look at only
-  // the rows that have faded from the null fit's likelihood, as under separation.
-  LaneMask near_null_fit(bool only_faded) const;
+  // These four are at the point that was last evaluated.
+  // The lanes in which no row's linear predictor is far from the null fit's.
+  LaneMask near_null_fit() const;
+  // Those in which nothing is gained by going further along the null fit's ray of separation.
+  LaneMask flat_along_ray();
   Lanes times_information(const Lanes& direction);
   // The sum over the units of their squared scores in a direction. It is NaN with too few units.
   Lane robust_variance(const Lanes& direction);
@@ -70,7 +71,6 @@ class MarkerModels {
   const std::unique_ptr<Columns> columns_;
 
   Doubles null_lp_, null_residual_, null_gradient_;
-  Indices faded_;
   double null_loss_;
   std::unique_ptr<Curvature> null_curvature_;
 

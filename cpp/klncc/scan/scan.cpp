@@ -12,8 +12,9 @@ using namespace scanning;
 // values can leave little information in some direction, which magnifies it.
 constexpr double kFine = 2e-7, kForLikelihood = 3e-6, kForVariance = 2e-5,
                  kForVarianceIfMissing = 3e-6;
-// With few clusters, a robust variance moves many times faster than the estimate.
-constexpr double kForSandwich = 2e-8;
+// With few rows or clusters, a variance moves many times faster than the estimate.
+constexpr double kFiner = 2e-8, kFewRows = 50;
+constexpr double kLeastSandwich = 1e-3;  // of the model's variance
 
 struct Tests {
   Lane estimate, variance, statistic;
@@ -33,24 +34,28 @@ Tests from_fits(MarkerModels& models, const FirstPass& pass, ScanTest test) {
   if (score || (ratio && !models.complete())) {
     minimise(models, point, true, score ? kFine : kForLikelihood, done);
     // Far from the shared null fit, its information no longer tells how near the optimum is.
-    done &= models.near_null_fit(false);
+    done &= models.near_null_fit();
   }
   const Lane null_loss = point.loss;
-  if (!score) minimise(models, point, false, models.robust() ? kForSandwich : kFine, done);
+  const bool few_units = models.robust() || largest(pass.rows) < kFewRows;
+  if (!score) minimise(models, point, false, few_units ? kFiner : kFine, done);
   // A long move can bring back the rows that separation had taken out of the likelihood.
-  if (!score) done &= models.near_null_fit(true);
+  if (!score) done &= models.flat_along_ray();
 
-  const double tolerance = models.robust()     ? kForSandwich
+  const double tolerance = models.robust()     ? kFiner
                            : models.complete() ? kForVariance
                                                : kForVarianceIfMissing;
   const Lanes column = inverse_column(models, length(point.theta), tolerance, done);
   // One more Newton step is free. From the null fit, it is the score test's estimate.
   const Lane estimate = point.theta.back() - inner(column, point.gradient);
   const Lane variance = models.robust() ? models.robust_variance(column) : column.back();
+  // A sandwich that all but vanishes has too few digits left, and may be truly zero.
+  done &= exceeding(
+      variance, models.robust() ? column.back() * (kLeastSandwich * models.mean_weight()) : 0.0);
   const Lane statistic =
       ratio ? max((null_loss - point.loss) * 2.0, 0.0) : estimate * estimate / variance;
   const Lane& scale = models.scale();
-  return {estimate * scale, variance * scale * scale, statistic, done & exceeding(variance, 0.0)};
+  return {estimate * scale, variance * scale * scale, statistic, done};
 }
 
 }  // namespace

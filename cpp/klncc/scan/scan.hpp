@@ -20,6 +20,7 @@ struct ScanModel {
   // Directions × columns. They span what the null fit can estimate, and their information is the
   // identity.
   std::vector<Doubles> directions;
+  Doubles ray;         // under separation, the part of `coef` that runs to infinity; or empty
   Indices units;       // for robust errors, each of the caller's rows' independent unit; or empty
   double mean_weight;  // of the events. The log-likelihood is in these units.
 };

@@ -21,9 +21,9 @@ struct Source {
   Index stride;
 };
 
-// Takes a run of rows, from its last to its first, in a slice of lanes from `lane` on. It subtracts
-// from `x` each group's last row, which makes a matched-on marker exactly zero. `end` points to the
-// end of the first such group. Only Efron's ties need the saved sum.
+// Takes a run of rows, from its last to its first, in a slice of lanes from `lane` on. It writes to
+// `x` each row less its group's last, which makes a matched-on marker exactly zero. `end` points to
+// the end of the first such group. Only Efron's ties need the saved sum.
 template <bool kSaves>
 KLNCC_INLINE void add_run(const scanning::Streaming& by, const Index* end, Span run, int lane,
                           Source from, double* x, scanning::Running& running, Ahead& ahead) {
@@ -58,8 +58,7 @@ KLNCC_INLINE void add_run(const scanning::Streaming& by, const Index* end, Span 
   squares.store(running.squares.value + lane), gradient.store(running.gradient.value + lane);
 }
 
-// Squares of zero come from a constant marker, or from underflow. Only then are its values
-// measured.
+// Squares vanish for a constant marker, or by underflow. Only then are its values measured.
 KLNCC_INLINE void measure_if_vanished(const double* x, Index rows, scanning::Running& running) {
   if (!any_above(Lane(scanning::kVanished) - running.squares, 0)) return;
   const auto [top, bottom] = Extremes<kLanes>(x, rows);

@@ -144,7 +144,7 @@ class Arrangement {
     if (outcome_.time && groups.size() == 1)
       return order.source.assign(outcome_.by_time, outcome_.by_time + outcome_.rows);
     order.source.resize(outcome_.rows);
-    Index* __restrict source = order.source.data();
+    Index* source = order.source.data();
     const Index *group = outcome_.group, *by_time = outcome_.by_time, rows = outcome_.rows;
     // A run of one group is counted in a register, as above.
     for (Index k = 0; k < rows;) {

@@ -48,17 +48,18 @@ class NullFit(NamedTuple):
     study: Study
     coef: Floats
     directions: Floats
+    ray: Floats  # the part of `coef` that separation sends to infinity; or empty
 
     @staticmethod
     def of(study: Study, solution: Solution) -> NullFit:
         """The directions span what can be estimated, and their information is the identity.
 
         Under separation, the rows that are told apart have dropped out of the likelihood, and the
-        directions that did it have nothing more to say. The fit goes on along those, so that no
-        marker's effect can bring the rows back.
+        directions that did it have nothing more to say. The fit goes on along those, so that
+        few markers' effects can bring the rows back.
         """
         known, coef = np.flatnonzero(~np.isnan(solution.coef)), np.nan_to_num(solution.coef)
-        directions = np.zeros((len(known), study.width))
+        directions, ray = np.zeros((len(known), study.width)), np.zeros(0)
         if len(known):
             information = study.information(coef, known)
             separated = solution.status == Status.SEPARATED
@@ -70,10 +71,11 @@ class NullFit(NamedTuple):
             directions = directions[kept]
             directions[:, known] = (vectors[:, kept] / np.sqrt(values[kept])).T
             if not kept.all():
-                further, lost = coef.copy(), vectors[:, ~kept]
-                further[known] += lost @ (lost.T @ full @ coef[known]) / 2
+                ray, lost = np.zeros(study.width), vectors[:, ~kept]
+                ray[known] = lost @ (lost.T @ full @ coef[known])
+                further = coef + ray / 2
                 coef = further if study.loglik(further) >= study.loglik(coef) else coef
-        return NullFit(study, coef, directions)
+        return NullFit(study, coef, directions, ray)
 
 
 class Found(NamedTuple):
@@ -152,7 +154,7 @@ def _scan_block(
     x, design = read_block(block), null.study.design
     units = np.unique(design.units, return_inverse=True)[1] if design.robust else None
     weight = float(design.row_weights[design.event].mean())
-    model = (null.study.core, null.coef, null.directions, units, weight)
+    model = (null.study.core, null.coef, null.directions, null.ray, units, weight)
     found = _core.scan(*model, x, rows, get_args(Test).index(test), per_sd)
     estimate, variance, statistic, spread, used, status = found
     for j in np.flatnonzero(status == _LEFT_FOR_SOLVER).tolist():
@@ -198,7 +200,7 @@ def _solve(null: NullFit, marker: Floats, test: Test) -> Found:
 
 def _score_test(null: NullFit, size: float) -> Found:
     """For the study's last column, whose information would be about `size` with no covariates."""
-    study, coef, directions = null
+    study, coef, directions, _ = null
     columns = np.arange(study.width)
     information = study.information(coef, columns)
     adjusted = (columns == columns[-1]) - information[-1] @ directions.T @ directions

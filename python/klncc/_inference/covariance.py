@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from klncc._data.column import Codes, Floats
@@ -71,11 +73,13 @@ def ordinary_covariance(
     """As R gives it. A coefficient that runs to infinity has infinite variance."""
     known = solution.coef == solution.coef
     columns, coef = known.nonzero()[0], np.where(known, solution.coef, 0)
-    inverse = invert(study.information(coef, columns) if information is None else information)
-    if study.design.robust:
-        inverse = _sandwich(study, coef, columns, inverse)
     whole = len(columns) == study.width
-    cov = (inverse + inverse.T) / 2 if whole else embed(inverse, columns, study.width)
+    # Under separation the information can be too small to invert.
+    with np.errstate(over="ignore", invalid="ignore") if solution.diverging else nullcontext():
+        inverse = invert(study.information(coef, columns) if information is None else information)
+        if study.design.robust:
+            inverse = _sandwich(study, coef, columns, inverse)
+        cov = (inverse + inverse.T) / 2 if whole else embed(inverse, columns, study.width)
     for j in solution.diverging:
         cov[j, :] = cov[:, j] = np.nan
         cov[j, j] = np.inf
