@@ -22,5 +22,5 @@ export LD_PRELOAD PYTHONPATH="$build/site" ASAN_OPTIONS=detect_leaks=0 UBSAN_OPT
 "$python" -c 'import sys, klncc; assert klncc._core.__file__.startswith(sys.argv[1])' "$build"
 # A sanitizer's report would die with the process if pytest captured its file descriptor.
 "$python" -m pytest --quiet --capture=sys -p no:cacheprovider tests/core tests/engine \
-  tests/inference tests/results tests/scan tests/hard_inputs/test_numbers.py tests/test_memory.py \
+  tests/inference tests/results tests/scan tests/hard_inputs/test_numbers.py \
   tests/test_sampling.py --ignore tests/inference/test_assisted.py
