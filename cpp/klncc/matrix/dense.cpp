@@ -12,7 +12,7 @@
 namespace klncc {
 namespace {
 
-bool anchored_at_first_row(const Indices& group_start, Index group) {
+bool anchored_at_first_row(const Index* group_start, Index group) {
   return group_start[group + 1] - group_start[group] <= 32;
 }
 
@@ -25,8 +25,8 @@ struct Layout {
   explicit Layout(const RowOrder& order) : group_start(order.group_start) {
     position.reserve(order.rows());
     for (Index g = 0; g < order.groups(); ++g) {
-      for (Index i = group_start[g] + anchored_at_first_row(group_start, g); i < group_start[g + 1];
-           ++i)
+      for (Index i = group_start[g] + anchored_at_first_row(group_start.data(), g);
+           i < group_start[g + 1]; ++i)
         position.push_back(i);
     }
     stride = padded_stride(length(position) + kRowPadding);
@@ -34,6 +34,7 @@ struct Layout {
   Index groups() const { return length(group_start) - 1; }
 };
 
+// The anchors of each strip of 16 columns lie together, by group.
 struct Stored {
   double *anchors, *differences;
   Index stride;
@@ -59,7 +60,7 @@ void read_strip(const StoredRows& input, const Index* rows, Span run, Index colu
   for (Index i = run.begin; i < run.end; ++i, out += kLanes) {
     const auto [anchor, difference] = input.places[rows[i]];
     for (Index c = 0; c < width; ++c)
-      out[c] = anchors[c * input.groups + anchor] + differences[c * stride + difference];
+      out[c] = anchors[anchor * width + c] + differences[c * stride + difference];
   }
 }
 
@@ -113,7 +114,7 @@ class DenseMatrix : public Matrix {
   DenseMatrix(const Input& input, const RowOrder& order, const Doubles& weights, Runtime& runtime)
       : layout_(order),
         differences_(layout_.stride * input.columns),
-        anchors_(layout_.groups() * input.columns),
+        anchors_(layout_.groups() * input.columns + kLanes),
         summaries_(input.columns) {
     const Stored stored{anchors_.data(), differences_.data(), layout_.stride};
     std::vector<StripSums> sums(round_up(input.columns, kLanes) / kLanes);
@@ -163,10 +164,12 @@ class DenseMatrix : public Matrix {
 
   void read_column(Index column, double* out) const override {
     const double* difference = differences(column);
+    const Index left = column / kLanes * kLanes, width = std::min<Index>(kLanes, columns() - left);
+    const double* anchors = anchors_.data() + left * layout_.groups() + (column - left);
     for (Index g = 0; g < layout_.groups(); ++g) {
-      const double anchor = anchors_.data()[column * layout_.groups() + g];
+      const double anchor = anchors[g * width];
       Index i = layout_.group_start[g];
-      if (anchored_at_first_row(layout_.group_start, g)) out[i++] = anchor;
+      if (anchored_at_first_row(layout_.group_start.data(), g)) out[i++] = anchor;
       for (; i < layout_.group_start[g + 1]; ++i) out[i] = anchor + *difference++;
     }
   }

@@ -19,22 +19,30 @@ class Copier {
   void copy(Index first_strip, Index last_strip, StripSums* sums) {
     // A panel of strips at a time keeps the pages being written few, and those being read long.
     const bool by_row = std::abs(input_.column_stride) < std::abs(input_.row_stride);
-    const Index panel = by_row ? 8 : 1;
-    for (Index left = first_strip; left < last_strip; left += panel) {
+    const Index panel = (by_row ? 8 : 1) * kLanes, end = last_strip * kLanes;
+    for (Index left = first_strip * kLanes; left < end; left += panel) {
+      const Index right = std::min(left + panel, end);
       for (Cursor at, next; at.row < order_.rows(); at = next) {
-        for (Index strip = left; strip < std::min(left + panel, last_strip); ++strip) {
-          next = copy_tile(at, strip * kLanes, sums[strip]);
+        for (Index column = left; column < right; column += kLanes) {
+          const bool wraps = column + kLanes == right;
+          fetch(at, column, wraps ? Place{kRows, left} : Place{0, column + kLanes});
+          next = store_tile(at, column, sums[column / kLanes]);
         }
       }
     }
   }
 
  private:
-  static constexpr Index kRows = 128, kAhead = 32;
+  static constexpr Index kRows = 128;
 
   // How many rows, anchors and differences come before a tile.
   struct Cursor {
     Index row = 0, anchors = 0, differences = 0;
+  };
+
+  // Of the next tile: so many rows further down, and from this column.
+  struct Place {
+    Index rows, column;
   };
 
   KLNCC_INLINE Wide read(Index position, Index column, Index width) const {
@@ -59,7 +67,7 @@ class Copier {
   }
 
   // The mean of 16 evenly spaced rows, taken so that it is exact for a constant column.
-  Wide central_row(Index group, Index column, Index width) const {
+  [[gnu::noinline]] Wide central_row(Index group, Index column, Index width) const {
     const Index first = order_.group_start[group], size = order_.group_start[group + 1] - first;
     const Wide origin = read(first, column, width);
     Wide sum = 0;
@@ -68,34 +76,47 @@ class Copier {
     return origin + sum * (1.0 / 16);
   }
 
-  Cursor copy_tile(Cursor at, Index column, StripSums& sums) {
+  Cursor store_tile(Cursor at, Index column, StripSums& sums) {
     const Index last = std::min(at.row + kRows, order_.rows());
     const Index width = std::min<Index>(kLanes, input_.columns - column);
-    double* place = stored_.differences + column * stored_.stride + at.differences;
-    fetch(at.row, last, column, width, place);
-    add_moments(at.row, last, read(origin_, column, width), sums);
-    Wide anchor = Wide::load(sums.anchor.value);
-    Index anchors = 0, differences = 0;
-    // Each difference takes the place of its own row, or of an earlier one.
-    for (Index i = at.row; i < last;) {
-      if (const Index group = at.anchors + anchors; i == order_.group_start[group]) {
-        const bool own = anchored_at_first_row(order_.group_start, group);
-        anchor = own ? Wide::load(tile_ + W * (i++ - at.row)) : central_row(group, column, width);
-        anchor.store(anchors_ + W * anchors++);
+    const Index* start = order_.group_start.data();
+    const double* weights = weights_.empty() ? nullptr : weights_.data();
+    double *anchors = stored_.anchors + column * order_.groups(), *tile = tile_;
+    const Wide origin = read(origin_, column, width);
+    Wide anchor = Wide::load(sums.anchor.value), largest = Wide::load(sums.largest_value.value);
+    Wide total = 0, total_squares = 0, squares = 0;
+    Index group = at.anchors, differences = 0;
+    for (Index i = at.row, next = start[group]; i < last; ++i) {
+      const Wide row = Wide::load(tile + W * (i - at.row)), shifted = row - origin;
+      const Wide weighted = weights ? shifted * weights[i] : shifted;
+      total += weighted, total_squares += weighted * shifted;
+      if (i == next) {
+        const bool own = anchored_at_first_row(start, group);
+        anchor = own ? row : central_row(group, column, width);
+        anchor.store(anchors + width * group);
+        next = start[++group];
+        if (own) continue;
       }
-      for (const Index end = std::min(order_.group_start[at.anchors + anchors], last); i < end; ++i)
-        (Wide::load(tile_ + W * (i - at.row)) - anchor).store(tile_ + W * differences++);
+      // Each difference takes the place of its own row, or of an earlier one.
+      const Wide difference = row - anchor;
+      squares += difference * difference, largest = max(largest, abs(difference));
+      difference.store(tile + W * differences++);
     }
-    anchor.store(sums.anchor.value);
-    add_sizes(differences, sums);
-    turn<W>(anchors_, anchors, width, stored_.anchors + column * order_.groups() + at.anchors,
-            order_.groups());
-    turn<W>(tile_, differences, width, place, stored_.stride);
-    return {last, at.anchors + anchors, at.differences + differences};
+    sums.total += total.to_lane(), sums.total_squares += total_squares.to_lane();
+    sums.squares += squares.to_lane();
+    largest.store(sums.largest_value.value), anchor.store(sums.anchor.value);
+    turn<W>(tile, differences, width, place_of(at, column), stored_.stride);
+    return {last, group, at.differences + differences};
   }
 
-  // Fills the tile. Meanwhile it asks for its `place` in the copy and, by row, for later rows.
-  KLNCC_INLINE void fetch(Index first, Index last, Index column, Index width, const double* place) {
+  double* place_of(Cursor at, Index column) const {
+    return stored_.differences + column * stored_.stride + at.differences;
+  }
+
+  // Fills the tile. Meanwhile it asks for its place in the copy and, by row, for the next tile.
+  void fetch(Cursor at, Index column, Place next) {
+    const Index first = at.row, last = std::min(first + kRows, order_.rows());
+    const Index width = std::min<Index>(kLanes, input_.columns - column);
     const Index* source = order_.source.data();
     if constexpr (kReadsItself<Input>) {
       read_strip(input_, source, {first, last}, column, tile_);
@@ -103,6 +124,7 @@ class Copier {
       using T = std::decay_t<decltype(*input_.data)>;
       constexpr Index kLine = 8, kSize = sizeof(T);
       const Index rows = order_.rows(), down = input_.row_stride, across = input_.column_stride;
+      const double* place = place_of(at, column);
       const T* corner = input_.data + column * across;
       for (Index top = first; top < last; top += kLine) {
         const Index end = std::min(top + kLine, last);
@@ -115,32 +137,13 @@ class Copier {
           continue;
         }
         for (Index i = top; i < end; ++i, lanes += W) {
-          const T* later = corner + source[std::min(i + kAhead, rows - 1)] * down;
-          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c);
+          const T* later =
+              input_.data + source[std::min(i + next.rows, rows - 1)] * down + next.column;
+          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c, 0, 2);
           read_row(i, column, width, lanes);
         }
       }
     }
-  }
-
-  KLNCC_INLINE void add_moments(Index first, Index last, const Wide& origin,
-                                StripSums& sums) const {
-    Wide total = 0, squares = 0;
-    for (Index i = first; i < last; ++i) {
-      const Wide shifted = Wide::load(tile_ + W * (i - first)) - origin;
-      const Wide weighted = shifted * (weights_.empty() ? 1 : weights_[i]);
-      total += weighted, squares += weighted * shifted;
-    }
-    sums.total += total.to_lane(), sums.total_squares += squares.to_lane();
-  }
-
-  KLNCC_INLINE void add_sizes(Index differences, StripSums& sums) const {
-    Wide squares = 0, largest_value = Wide::load(sums.largest_value.value);
-    for (Index i = 0; i < differences; ++i) {
-      const Wide difference = Wide::load(tile_ + W * i);
-      squares += difference * difference, largest_value = max(largest_value, abs(difference));
-    }
-    sums.squares += squares.to_lane(), sums.largest_value = largest_value.to_lane();
   }
 
   const Input& input_;
@@ -150,7 +153,7 @@ class Copier {
   const Index origin_ = heaviest_row(weights_);
   const Index contiguous_ = input_.row_stride == input_.columns ? order_.rows() * input_.columns
                                                                 : std::numeric_limits<Index>::min();
-  alignas(64) double anchors_[kRows * W], tile_[kRows * W];
+  alignas(64) double tile_[kRows * W];
 };
 
 template <class Input>
