@@ -112,6 +112,12 @@ constexpr int width_for(Index lanes) {
   return lanes <= 1 ? 1 : lanes <= 4 ? 4 : lanes <= 8 ? 8 : kLanes;
 }
 
+// Products with a dense matrix can also stop at this many.
+constexpr int kMostLanes = 12;
+constexpr int lanes_for(Index lanes) {
+  return lanes > 8 && lanes <= kMostLanes ? kMostLanes : width_for(lanes);
+}
+
 // Calls `function` with the width as a compile-time constant.
 template <class Function>
 auto with_width(int width, Function function) {
@@ -129,10 +135,13 @@ struct RowsOf {
   T* data;
   Index rows;
   int width;
-  Index first = 0;  // the row of the study at which it begins
+  Index first = 0;      // the row of the study at which it begins
+  int wanted = kLanes;  // No later lane matters.
 
   T* operator[](Index row) const { return data + row * width; }
-  RowsOf slice(Index row, Index count) const { return {(*this)[row], count, width, first + row}; }
+  RowsOf slice(Index row, Index count) const {
+    return {(*this)[row], count, width, first + row, wanted};
+  }
   void clear() const { std::fill_n(data, rows * width, T{0}); }
 };
 using RowValues = RowsOf<double>;

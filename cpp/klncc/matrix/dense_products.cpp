@@ -1,5 +1,9 @@
 #include "klncc/matrix/dense_products.hpp"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 namespace klncc {
 namespace {
 
@@ -80,7 +84,7 @@ void dense_correlate(const DenseColumns<T>& x, RowsOf<R> values, Lane* sums, Run
       const Index left = std::max<Index>(begin - band * columns, 0),
                   right = std::min(end - band * columns, columns);
       for (Index k = chunks * band / bands; k < chunks * (band + 1) / bands; ++k) {
-        kernel(x, {all.first + k * chunk, std::min(chunk, all.rows - k * chunk)}, left, right,
+        kernel(x, {all.first + k * chunk, std::min(chunk, all.rows - k * chunk)}, {left, right},
                values, packed.data(), band == 0 ? sums : &partial[(band - 1) * places]);
       }
     }

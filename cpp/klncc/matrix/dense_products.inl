@@ -1,33 +1,37 @@
-// With several lanes a vector register runs across the lanes; with one, down the rows.
+// With one lane a vector register runs down the rows. With several, only the first L are computed.
+
+#include "klncc/matrix/dense_tiles.inl"
 
 template <class T>
 using RowPack = Pack<T, std::min<int>(kRowPadding, 2 * kVectorBytes / sizeof(T))>;
 
-// sums[i] += Σ_c columns[c][i] · coef[c], for `rows` rows (a multiple of the padding).
-template <int C, class T, int W>
-KLNCC_INLINE void add_tile(const T* const* columns, const Lane* const* coef, Index rows, T* sums) {
-  const T* column[C];
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) column[c] = columns[c];
+// The lanes of a width that are worth computing apart from all of them.
+template <int W>
+constexpr int kMost = W == kLanes ? kMostLanes : W;
+
+constexpr int kOneLaneColumns = 8;  // in a tile
+
+template <class T, int W, int L>
+constexpr int columns_in_tile() {
   if constexpr (W == 1) {
-    T multiple[C];
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) multiple[c] = static_cast<T>(coef[c]->value[0]);
-    for (Index i = 0; i < rows; i += sizeof(RowPack<T>) / sizeof(T)) {
-      auto sum = RowPack<T>::load(sums + i);
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) sum += RowPack<T>::load(column[c] + i) * multiple[c];
-      sum.store(sums + i);
-    }
+    return kOneLaneColumns;
   } else {
-    // Several rows at once give enough independent chains to keep both multipliers busy.
-    constexpr int kRows = std::max(kRegisters / 4 / Pack<T, W>::kParts, 1);
-    Pack<T, W> multiple[C], sum[kRows];
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) multiple[c] = Pack<T, W>::load(coef[c]->value);
-    for (Index i = 0; i < rows; i += kRows) {
-      KLNCC_UNROLL for (int r = 0; r < kRows; ++r) sum[r] = Pack<T, W>::load(sums + (i + r) * W);
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-        KLNCC_UNROLL for (int r = 0; r < kRows; ++r) sum[r] += multiple[c] * column[c][i + r];
-      }
-      KLNCC_UNROLL for (int r = 0; r < kRows; ++r) sum[r].store(sums + (i + r) * W);
-    }
+    return Woven<T, W, L>::kColumns;
+  }
+}
+
+// sums[i] += Σ_c columns[c][i] · coef[c] in one lane, for a multiple of the padding of rows.
+template <class T>
+KLNCC_INLINE void add_tile(const T* const* columns, const Lane* const* coef, Index rows, T* sums) {
+  constexpr int C = kOneLaneColumns;
+  const T* column[C];
+  T multiple[C];
+  KLNCC_UNROLL for (int c = 0; c < C; ++c) column[c] = columns[c],
+                                           multiple[c] = static_cast<T>(coef[c]->value[0]);
+  for (Index i = 0; i < rows; i += sizeof(RowPack<T>) / sizeof(T)) {
+    auto sum = RowPack<T>::load(sums + i);
+    KLNCC_UNROLL for (int c = 0; c < C; ++c) sum += RowPack<T>::load(column[c] + i) * multiple[c];
+    sum.store(sums + i);
   }
 }
 
@@ -50,10 +54,10 @@ KLNCC_INLINE bool pick_columns(const DenseColumns<T>& x, Index first, Index rows
   return true;
 }
 
-template <class T, int W>
-KLNCC_INLINE void add_up_columns(const DenseColumns<T>& x, Index first, Index padded,
-                                 const Lane* coef, T* sums) {
-  constexpr int C = kTileColumns<T, W>;
+template <class T, int W, int L>
+[[gnu::noinline]] void add_up_columns(const DenseColumns<T>& x, Index first, Index padded,
+                                      const Lane* coef, T* sums) {
+  constexpr int C = columns_in_tile<T, W, L>();
   const Index count = length(x.columns);
   std::fill_n(sums, padded * W, T{0});
   const Lane zero;
@@ -65,8 +69,13 @@ KLNCC_INLINE void add_up_columns(const DenseColumns<T>& x, Index first, Index pa
       columns[c] = x.columns[std::min(j + c, count - 1)] + first;
       multiples[c] = j + c < count ? coef + x.places[j + c] : &zero;
     }
-    add_tile<C, T, W>(columns, multiples, padded, sums);
+    if constexpr (W == 1) {
+      add_tile(columns, multiples, padded, sums);
+    } else {
+      add_woven_tile<W, L>(columns, multiples, padded, sums);
+    }
   }
+  if constexpr (W > 1) Woven<T, W, L>::template weave<true>(sums, padded, sums);
 }
 
 // Whether a chunk stands for consecutive rows of the study, as in a cohort.
@@ -92,7 +101,10 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   if constexpr (std::is_same_v<T, R>) sums = in_place ? out[next] : sums;
   bool picked = false;
   if constexpr (W >= 8) picked = pick_columns<W>(x, first, padded, coef, sums);
-  if (!picked) add_up_columns<T, W>(x, first, padded, coef, sums);
+  if (!picked) {
+    (out.wanted <= kMost<W> ? add_up_columns<T, W, kMost<W>>
+                            : add_up_columns<T, W, W>)(x, first, padded, coef, sums);
+  }
   if (in_place) return;
   if (plain) return copy_values(sums, rows * W, out[next]);
   if (add) {
@@ -120,35 +132,18 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   }
 }
 
-// dot_tile(), while the `next` columns are brought from memory.
-template <int C, class T, int W, class Next>
-[[gnu::noinline]] void dot_tile_fetching(const T* const* columns, const Next* const* next,
-                                         const T* values, Index begin, Index end,
-                                         Pack<T, W>* sums) {
-  constexpr Index kLine = 64 / sizeof(T);
-  Pack<T, W> tile[C];
-  const T* column[C];
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0}, column[c] = columns[c];
-  for (Index line = begin; line < end; line += kLine) {
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) __builtin_prefetch(next[c] + line, 0, 2);
-    KLNCC_PRAGMA(GCC unroll 1) for (Index i = line; i < line + kLine; ++i) {
-      const auto value = Pack<T, W>::load(values + i * W);
-      KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] += value * column[c][i];
-    }
-  }
-  KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
-}
-
 // With one lane, its sums run down the rows, and are added up at the end.
-template <class T, int W>
-using TileSum = Pack<T, W == 1 ? kVectorBytes / sizeof(T) : W>;
+template <class T, int W, int L>
+using TileSum = std::conditional_t<W == 1, Pack<T, kVectorBytes / sizeof(T)>,
+                                   typename Woven<T, std::max(W, 4), std::max(L, 4)>::Block>;
 
-// sums[c] += Σ_i columns[c][i] · values[i], for C columns and the rows in `run`.
-template <int C, int W, class T, class Next>
+// sums[c] += Σ_i columns[c][i] · values[i], for a tile of columns and the rows in `run`.
+template <int W, int L, class T, class Next>
 KLNCC_INLINE void correlate_run(const T* const* columns, const Next* const* next, const T* values,
-                                Span run, TileSum<T, W>* sums) {
-  using Sum = TileSum<T, W>;
+                                Span run, TileSum<T, W, L>* sums) {
   if constexpr (W == 1) {
+    using Sum = TileSum<T, W, L>;
+    constexpr int C = kOneLaneColumns;
     Sum tile[C];
     KLNCC_UNROLL for (int c = 0; c < C; ++c) tile[c] = T{0};
     for (Index i = run.begin; i < run.end; i += Sum::kStep) {
@@ -157,15 +152,15 @@ KLNCC_INLINE void correlate_run(const T* const* columns, const Next* const* next
     }
     KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] += tile[c];
   } else {
-    next ? dot_tile_fetching<C>(columns, next, values, run.begin, run.end, sums)
-         : dot_tile<C>(columns, values, run.begin, run.end, sums);
+    dot_woven_tile<W, L>(columns, next, values, run, sums);
   }
 }
 
 // The same for integers, which become floats in the first-level cache.
-template <int C, int W>
+template <int W, int L>
 KLNCC_INLINE void correlate_coarse_run(const Coarse* const* columns, const Coarse* const* next,
-                                       const float* values, Span run, TileSum<float, W>* sums) {
+                                       const float* values, Span run, TileSum<float, W, L>* sums) {
+  constexpr int C = columns_in_tile<float, W, L>();
   alignas(64) float converted[C][kRunOfFloats];
   const float* own[C];
   const Coarse* ahead[C];
@@ -174,7 +169,7 @@ KLNCC_INLINE void correlate_coarse_run(const Coarse* const* columns, const Coars
     copy_values(columns[c] + run.begin, rows, converted[c]);
     own[c] = converted[c], ahead[c] = next[c] + run.begin;
   }
-  correlate_run<C, W>(own, ahead, values + run.begin * W, {0, rows}, sums);
+  correlate_run<W, L>(own, ahead, values + run.begin * W, {0, rows}, sums);
 }
 
 // A chunk's lanes, side by side and padded with zeros: where they are, or else in `packed`.
@@ -196,45 +191,55 @@ KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> valu
   return packed;
 }
 
-// out[places[j]] += Σ_i columns[j][i] · values[i], for a chunk and the columns from `begin` to
-// `end`.
-template <class T, int W, class R>
-void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Index begin, Index end,
-                     RowsOf<R> values, Arithmetic<T>* packed, Lane* out) {
+// out[places[j]] += Σ_i columns[j][i] · lanes[i], for some `columns`. `room` may hold the lanes.
+template <class T, int W, int L>
+[[gnu::noinline]] void correlate_lanes(const DenseColumns<T>& x, Chunk chunk, Span some,
+                                       const Arithmetic<T>* lanes, Arithmetic<T>* room, Lane* out) {
   using A = Arithmetic<T>;
-  constexpr int C = kTileColumns<A, W>;
-  const bool noisy = std::is_same_v<A, float> && W > 1 && length(x.position) < kManyRows;
-  const Index step = noisy || std::is_same_v<T, Coarse> ? kRunOfFloats : chunk.rows + kRowPadding;
-  const auto [first, rows] = chunk;
-  const Index padded = round_up(rows, kRowPadding);
-  const A* lanes = lanes_of<A, W>(x.position.data() + first, rows, values, packed);
+  constexpr int C = columns_in_tile<A, W, L>();
+  const Index padded = round_up(chunk.rows, kRowPadding);
+  Index step = std::is_same_v<T, Coarse> ? kRunOfFloats : padded;
+  if constexpr (W > 1) {
+    lanes = Woven<A, W, L>::template weave<false>(lanes, padded, room);
+    if (std::is_same_v<T, float> && length(x.position) < kManyRows)
+      step = kRunOfFloats * Woven<A, W, L>::kRows;
+  }
   // The processor does not foresee the jump from one short column to the next.
   [[maybe_unused]] const bool uncached =
       length(x.columns) * length(x.position) * sizeof(T) > 16e6 && length(x.columns) > 500;
-  for (Index j = begin; j < end; j += C) {
+  for (Index j = some.begin; j < some.end; j += C) {
     const T* columns[2 * C];
-    for (int c = 0; c < 2 * C; ++c) columns[c] = x.columns[std::min(j + c, end - 1)] + first;
-    TileSum<A, W> sums[C];
+    for (int c = 0; c < 2 * C; ++c)
+      columns[c] = x.columns[std::min(j + c, some.end - 1)] + chunk.first;
+    TileSum<A, W, L> sums[C];
     KLNCC_UNROLL for (int c = 0; c < C; ++c) sums[c] = A{0};
     for (Index i = 0; i < padded; i += step) {
       const Span run{i, std::min(i + step, padded)};
       if constexpr (std::is_same_v<T, Coarse>) {
-        correlate_coarse_run<C, W>(columns, columns + C, lanes, run, sums);
+        correlate_coarse_run<W, L>(columns, columns + C, lanes, run, sums);
       } else {
-        correlate_run<C, W>(columns, uncached ? columns + C : nullptr, lanes, run, sums);
+        correlate_run<W, L>(columns, uncached ? columns + C : nullptr, lanes, run, sums);
       }
     }
-    KLNCC_UNROLL for (int c = 0; c < C; ++c) {
-      if (j + c >= end) break;
+    for (int c = 0; c < std::min<Index>(C, some.end - j); ++c) {
       Pack<double, W> sum;
       if constexpr (W == 1) {
         sum = sums[c].sum();
       } else {
-        sum = sums[c].template as<double>();
+        sum = Woven<A, W, L>::totals(sums[c]);
       }
       if constexpr (std::is_same_v<T, Coarse>) sum = sum * x.steps[j + c];
       double* total = out[x.places[j + c]].value;
       (Pack<double, W>::load(total) + sum).store(total);
     }
   }
+}
+
+template <class T, int W, class R>
+void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Span some, RowsOf<R> values,
+                     Arithmetic<T>* packed, Lane* out) {
+  const auto* lanes =
+      lanes_of<Arithmetic<T>, W>(x.position.data() + chunk.first, chunk.rows, values, packed);
+  (values.wanted <= kMost<W> ? correlate_lanes<T, W, kMost<W>>
+                             : correlate_lanes<T, W, W>)(x, chunk, some, lanes, packed, out);
 }

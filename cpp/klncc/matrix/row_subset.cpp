@@ -20,7 +20,7 @@ class SubsetColumns : public ColumnsOf<SubsetColumns> {
   template <class R>
   void multiply_into(const Lane* coef, RowsOf<R> out, Runtime& runtime) const {
     const Scratch<R> room(runtime, places_.rows * out.width);
-    const RowsOf<R> all{room.data(), places_.rows, out.width};
+    const RowsOf<R> all{room.data(), places_.rows, out.width, 0, out.wanted};
     whole_->multiply(coef, all, runtime);
     for (Index i = 0; i < out.rows; ++i) std::copy_n(all[places_.position[i]], out.width, out[i]);
   }
@@ -28,7 +28,7 @@ class SubsetColumns : public ColumnsOf<SubsetColumns> {
   template <class R>
   void correlate_with(RowsOf<R> values, Lane* sums, Runtime& runtime) const {
     const Scratch<R> room(runtime, places_.rows * values.width);
-    const RowsOf<R> all{room.data(), places_.rows, values.width};
+    const RowsOf<R> all{room.data(), places_.rows, values.width, 0, values.wanted};
     all.clear();
     for (Index i = 0; i < values.rows; ++i) {
       for (int lane = 0; lane < values.width; ++lane)

@@ -63,7 +63,7 @@ void Gram<T>::cover(const Indices& members, SmoothPart& smooth, const BlockCurva
       const Index first = std::exchange(last, last + (size() - last - 1) % kLanes + 1);
       products.push_back({Indices(members.begin() + first, members.begin() + last),
                           Indices(members.begin(), members.begin() + last), identity,
-                          sums + length(products) * size(), width_for(last - first), first == 0});
+                          sums + length(products) * size(), lanes_for(last - first), first == 0});
       std::fill_n(products.back().sums, last, Lane());
     }
     smooth.hessian_times(curvatures, products, precision);

@@ -168,10 +168,10 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
     with_gram(set,
               [&](auto gram, auto& solver) { solver.minimise(gram, std::move(subproblem), x); });
   } else {
-    const int width = subproblem.width();
+    const int leading = subproblem.leading_lanes();
     const auto hessian_times = [&](const Lanes& in, Lanes& out) {
       std::fill(out.begin(), out.end(), Lane());
-      smooth_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), width}},
+      smooth_.hessian_times(curvatures_, {{members, members, in.data(), out.data(), leading}},
                             precision_);
     };
     if (ridge_only) {

@@ -95,7 +95,7 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
       exact += i < product.exact;
     }
     Lane* sums = unused + inputs.size();
-    own.push_back({std::move(inputs), std::move(outputs), unused, sums, product.width,
+    own.push_back({std::move(inputs), std::move(outputs), unused, sums, product.lanes,
                    product.symmetrised, product.screener, exact});
     wanted.push_back(&product);
     unused = sums + own.back().outputs.size();
@@ -116,14 +116,14 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
 // The last few lanes of a batch change places with leading ones, so that the work is narrower.
 void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wanted,
                           Request request) {
-  const int width = width_for(request.lanes.count());
+  const int lanes = lanes_for(request.lanes.count());
   std::vector<std::pair<int, int>> places;
-  for (int lane = width, spare = 0; lane < kLanes; ++lane) {
+  for (int lane = lanes, spare = 0; lane < kLanes; ++lane) {
     if (!request.lanes[lane]) continue;
     while (request.lanes[spare]) ++spare;
     places.emplace_back(lane, spare++);
   }
-  if (places.empty()) return evaluate_leading(at, support, wanted, request, width);
+  if (places.empty()) return evaluate_leading(at, support, wanted, request, lanes);
   const auto exchange = [&](Lane& values) {
     for (const auto& [lane, spare] : places) std::swap(values[lane], values[spare]);
   };
@@ -132,7 +132,7 @@ void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wa
     for (Lane& weight : linear_weights_) exchange(weight);
   };
   exchange_inputs();
-  evaluate_leading(at, support, wanted, request, width);
+  evaluate_leading(at, support, wanted, request, lanes);
   exchange_inputs();
   for (Index j : wanted) exchange(at.gradient[j]);
   for (Lane* values : {&at.value, &at.loss, &at.target_loss, &at.spread, &at.coarseness})
@@ -140,9 +140,9 @@ void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wa
 }
 
 void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Indices& wanted,
-                                  Request request, int width) {
+                                  Request request, int lanes) {
   at.value = at.loss = at.spread = at.coarseness = 0;
-  std::vector<Product> product{{support, wanted, at.theta.data(), at.gradient.data(), width}};
+  std::vector<Product> product{{support, wanted, at.theta.data(), at.gradient.data(), lanes}};
   if (request.screened)
     product[0].screener = &matrix(0, Precision::kSingle), product[0].exact = length(support);
   vectorised([&] {

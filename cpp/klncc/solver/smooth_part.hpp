@@ -102,7 +102,7 @@ class SmoothPart {
   }
 
   void evaluate_leading(Iterate& at, const Indices& support, const Indices& wanted, Request request,
-                        int width);
+                        int lanes);
   const Matrix& matrix(Index block, Precision precision);
   Indices columns_in_use(Index block, const Indices& coefficients, const Lane* values,
                          Operand operand, Lane* coef) const;

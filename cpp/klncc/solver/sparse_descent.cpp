@@ -44,7 +44,7 @@ SparseDescent::Result SparseDescent::minimise(const Curvature& curvature, const 
   for (Index j : members) {
     if (x_.columns[j].begin < 0) weigh_column(j);
   }
-  last_sweeps_ = with_width(subproblem.width(), [&](auto width) {
+  last_sweeps_ = with_width(width_for(subproblem.leading_lanes()), [&](auto width) {
     return KLNCC_DISPATCH(descend<width.value>)(x_, curvature, smooth_.lone_block()->weight,
                                                 members, subproblem, x, smooth_.runtime());
   });

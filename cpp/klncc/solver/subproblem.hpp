@@ -18,7 +18,7 @@ struct Subproblem {
   bool may_be_unbounded = false;  // then a slow descent is cut short, and not finished directly
 
   Index size() const { return length(theta); }
-  int width() const { return width_for(64 - __builtin_clzll(lanes.to_ullong())); }
+  int leading_lanes() const { return 64 - __builtin_clzll(lanes.to_ullong()); }  // to the last one
 };
 
 struct Descended {

@@ -19,7 +19,7 @@ struct Prepared {
                             ? product.screener->screen(product.outputs, product.exact, runtime)
                             : matrix.select(product.outputs, runtime));
       work += (inputs.back()->entries() + outputs.back()->entries() + 50.0 * study.rows()) *
-              std::max(product.width, 8);
+              std::max(product.width(), 8);
     }
   }
 };
@@ -32,19 +32,19 @@ constexpr Index kRun = 1024;  // rows, which are enough for the processor to for
 // that it is quicker to multiply them twice, a run at a time, than to keep their lanes.
 void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps& steps,
                 const Columns& outputs, const Product& product, Runtime& runtime) {
-  const Scratch<double> nodes(runtime, steps.nodes() * product.width),
-      lanes(runtime, kRun * product.width);
+  const Scratch<double> nodes(runtime, steps.nodes() * product.width()),
+      lanes(runtime, kRun * product.width());
   const auto multiplied = [&](Index first) {
-    const RowValues values{lanes.data(), std::min(kRun, study.rows() - first), product.width,
-                           first};
+    const RowValues values =
+        product.rows(lanes.data(), first, std::min(kRun, study.rows() - first));
     inputs.multiply(product.coef, values, runtime);
     return values;
   };
-  std::fill_n(nodes.data(), steps.nodes() * product.width, 0.0);
+  std::fill_n(nodes.data(), steps.nodes() * product.width(), 0.0);
   std::fill_n(product.sums, product.outputs.size(), Lane());
   for (Index first = 0; first < study.rows(); first += kRun)
     steps.gather(multiplied(first), nodes.data());
-  steps.couple(nodes.data(), product.width);
+  steps.couple(nodes.data(), product.width());
   for (Index first = 0; first < study.rows(); first += kRun) {
     const RowValues values = multiplied(first);
     steps.finish(values, nodes.data());
@@ -56,12 +56,12 @@ void pass_one_side(const Study& study, const Matrix& matrix, const CurvatureStep
                    const Product& product, Runtime& runtime) {
   const auto inputs = matrix.select(product.inputs, runtime),
              outputs = matrix.select(product.outputs, runtime);
-  const Scratch<double> lanes(runtime, kRun * product.width);
+  const Scratch<double> lanes(runtime, kRun * product.width());
   CurvatureSteps::Carried carried;
   std::fill_n(product.sums, product.outputs.size(), Lane());
   for (Index first = (study.rows() - 1) / kRun * kRun; first >= 0; first -= kRun) {
-    const RowValues values{lanes.data(), std::min(kRun, study.rows() - first), product.width,
-                           first};
+    const RowValues values =
+        product.rows(lanes.data(), first, std::min(kRun, study.rows() - first));
     inputs->multiply(product.coef, values, runtime);
     steps.apply_one_side(values, carried);
     outputs->correlate(values, product.sums, runtime);
@@ -123,9 +123,8 @@ void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<
     for (Index s = segments * band / bands; s < segments * (band + 1) / bands; ++s) {
       for (Index k = first; k < last; ++k) {
         const Index rows = cuts[s + 1] - cuts[s];
-        const int width = products[k].width;
-        const Scratch<T> lanes(own, rows * width);
-        const RowsOf<T> values{lanes.data(), rows, width, cuts[s]};
+        const Scratch<T> lanes(own, rows * products[k].width());
+        const RowsOf<T> values = products[k].rows(lanes.data(), cuts[s], rows);
         columns.inputs[k]->multiply(products[k].coef, values, own);
         function(s, values, own);
         columns.outputs[k]->correlate(values, sums_of(band, k), own);

@@ -7,16 +7,23 @@
 
 namespace klncc {
 
-// sums = X[:, outputs]' f(X[:, inputs] coef), in `width` lanes.
+// sums = X[:, outputs]' f(X[:, inputs] coef), in the leading `lanes`.
 struct Product {
   Indices inputs, outputs;
   const Lane* coef;
   Lane* sums;
-  int width;
+  int lanes;
   bool symmetrised = false;  // the sums are a square, and the caller takes its symmetric part
   // If given, this screens the outputs after the first `exact`.
   const Matrix* screener = nullptr;
   Index exact = 0;
+
+  int width() const { return width_for(lanes); }
+  // Its lanes for `count` rows from the `first`.
+  template <class T>
+  RowsOf<T> rows(T* room, Index first, Index count) const {
+    return {room, count, width(), first, lanes};
+  }
 };
 
 // Applies f in place to one of the study's segments, given by number. Threads may call it at once.
