@@ -115,7 +115,7 @@ class Descent {
 
   void extrapolate() {
     const Row momentum =
-        Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
+        Row::load(min(max(streak_ - 2.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
     for (Index j = 0; j < size_; ++j) {
       const Row step = get(kStep, j), start = step + (step - get(kLastStep, j)) * momentum;
       start.store(at(kStep, j));

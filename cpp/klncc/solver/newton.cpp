@@ -49,7 +49,7 @@ constexpr double kSettledViolation = 0.03, kUnsettledViolation = 0.3;
 // Gradients still move, so the working set also holds the columns within a margin of their bound.
 constexpr double kMarginPerViolation = 0.4, kLeastMargin = 0.02, kMostMargin = 0.05;
 // Pruning repays its disruption only for more columns, and more iterations to go, than these.
-constexpr Index kPrunedSize = 300;
+constexpr Index kPrunedSize = 100;
 constexpr double kPrunedIterations = 2;
 
 class Newton {

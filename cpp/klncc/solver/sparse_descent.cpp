@@ -1,9 +1,13 @@
 #include "klncc/solver/sparse_descent.hpp"
 
+#include "klncc/solver/plane.hpp"
+
 namespace klncc {
 namespace {
 
-constexpr double kMostMomentum = 0.9;
+constexpr double kOverRelaxation = 1.1;  // since the bound overstates every column's curvature
+// Times the wanted reduction: a Newton iteration costs little more than a sweep, and does more.
+constexpr double kSlack = 2;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
 constexpr double kLeastCurvatureShare = 1e-6, kLeastCurvature = 1e-30;
@@ -23,7 +27,7 @@ bool SparseDescent::weigh_rows(const Curvature& curvature) {
   const Scratch<double> bound(smooth_.runtime(), rows);
   if (!curvature.diagonal_bound(bound.data())) return false;
   const double least = kLeastWeight * smooth_.lone_block()->study.row_curvature();
-  x_.root.resize(rows), x_.inverse_root.resize(rows);
+  x_.root.resize(rows);
   x_.total = KLNCC_DISPATCH(take_roots)(bound.data(), least, smooth_.lone_block()->weight, x_);
   x_.entries.reserve(smooth_.entries(all_of(smooth_.size())) + kAhead);
   x_.columns.resize(smooth_.size());

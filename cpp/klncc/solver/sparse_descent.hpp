@@ -4,7 +4,8 @@
 // A coordinate's move can update only the rows that it touches, so a sweep needs a diagonal Hessian
 // in the rows. It takes a diagonal W ≥ ∇²A, and centres the columns by their W-weighted means,
 // which keeps it an upper bound. Each sweep starts from the true model's gradient, so the sweeps
-// converge to the true model's minimum. Nesterov's momentum carries over from one to the next.
+// converge to the true model's minimum. That start is the true model's lowest point in the plane of
+// the last two moves, much as in the conjugate gradient method.
 #pragma once
 
 #include "klncc/solver/subproblem.hpp"
@@ -22,7 +23,7 @@ struct WeightedColumns {
     float curvature = 0, mean = 0, sum = 0;  // `sum` is of √W times the entries
   };
 
-  std::vector<float> root, inverse_root;  // √W, and 1/√W
+  std::vector<float> root, inverse_root;  // √W, and 1/√W padded with zeros
   double total = 0;                       // of W
   Buffer<Entry> entries;
   Index used = 0;

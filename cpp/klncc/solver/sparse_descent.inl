@@ -1,6 +1,7 @@
 // Fills in √W and its inverse, and returns the total of W.
 double take_roots(double* bound, double least, double weight, WeightedColumns& x) {
   const Index rows = length(x.root);
+  x.inverse_root.resize(round_up(rows, kLanes));
   float* __restrict root = x.root.data(), * __restrict inverse = x.inverse_root.data();
   for (Index i = 0; i < rows; ++i) {
     bound[i] = root[i] =
@@ -14,17 +15,27 @@ void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
                    WeightedColumns::Column& column) {
   WeightedColumns::Entry* entry = x.entries.data() + x.used;
   const float* roots = x.root.data();
-  double sum = 0, squares = 0;
-  for (Index k = 0; k < given.count; ++k) {
+  // Several sums, so that an addition need not wait for the last.
+  constexpr int kSums = 4;
+  double sums[kSums] = {}, squared[kSums] = {};
+  const auto weigh = [&](Index k, int s) {
     const double root = roots[given.row[k]], value = given.value[k] * unit * root;
     entry[k] = {given.row[k], static_cast<float>(value)};
-    sum += value * root, squares += value * value;
+    sums[s] += value * root, squared[s] += value * value;
+  };
+  Index k = 0;
+  for (; k + kSums <= given.count; k += kSums) {
+    KLNCC_UNROLL for (int s = 0; s < kSums; ++s) weigh(k + s, s);
   }
+  for (; k < given.count; ++k) weigh(k, 0);
+  const double sum = std::accumulate(sums, sums + kSums, 0.0),
+               squares = std::accumulate(squared, squared + kSums, 0.0);
   std::fill_n(entry + given.count, kAhead, WeightedColumns::Entry{0, 0});
   column.begin = x.used, column.end = x.used += given.count;
   column.sum = sum, column.mean = sum / x.total;
   column.curvature =
-      std::max(squares - sum * sum / x.total, kLeastCurvatureShare * squares + kLeastCurvature);
+      std::max(squares - sum * sum / x.total, kLeastCurvatureShare * squares + kLeastCurvature) /
+      kOverRelaxation;
 }
 
 // Works on the step d = x − θ, so that single precision is relative to the step and not to θ.
@@ -36,8 +47,9 @@ class Sweeps {
       : x_(x),
         members_(members),
         rows_(length(x.root)),
+        padded_(length(x.inverse_root)),
         coordinates_(runtime, length(members) * kArrays * W),
-        by_row_(runtime, 3 * rows_ * W) {
+        by_row_(runtime, 4 * padded_ * W) {
     const Penalty& penalty = subproblem.penalty;
     for (Index i = 0; i < length(members); ++i) {
       const Wide bound = wide(subproblem.strength.lasso) * penalty.lasso_weight[i];
@@ -48,66 +60,68 @@ class Sweeps {
       (slope - bound).store(at(i, kSlopeIfNegative));
       (theta * -1).store(at(i, kStepToZero));
       (ridge + x.columns[members[i]].curvature).store(at(i, kCurvature));
-      Row(0).store(at(i, kStep)), Row(0).store(at(i, kLastStep));
+      for (Array array : {kStep, kSweepMove, kMove}) Row(0).store(at(i, array));
     }
-    std::fill_n(response(), rows_ * W, 0.0f);
+    std::fill_n(response(), padded_ * W, 0.0f);
   }
 
-  // Moves on by the momentum, and gives the rows the true model's gradient there.
-  void restart_rows(const Curvature& curvature, double weight, Runtime& runtime) {
-    momentum_ = Row::load(min(max(streak_ - 1.0, 0.0) / (streak_ + 2.0), kMostMomentum).value);
-    const Scratch<float> lanes(runtime, rows_ * W);
-    float *__restrict response = this->response(), *__restrict base = response + rows_ * W,
-          *__restrict last = base + rows_ * W, *__restrict moved_rows = lanes.data();
+  // Picks the next start, and gives the rows the true model's gradient there.
+  void restart(const Curvature& curvature, double weight, Runtime& runtime) {
+    float* __restrict response = this->response(), * __restrict start = response + padded_ * W, * __restrict change = start + padded_ * W, * __restrict product = change + padded_ * W;
+    if (!std::exchange(restarted_, true)) std::fill_n(start, 2 * padded_ * W, 0.0f);
     const float* inverse_root = x_.inverse_root.data();
-    const Row momentum = momentum_;
-    const bool first = !std::exchange(restarted_, true);
-    for (Index i = 0; i < rows_; ++i) {
-      Row reached = Row::load(response + i * W), moved = reached;
-      if (!first) {
-        reached += Row::load(base + i * W);
-        moved = reached + (reached - Row::load(last + i * W)) * momentum;
-      }
-      reached.store(last + i * W), moved.store(base + i * W);
-      (moved * inverse_root[i]).store(moved_rows + i * W);
+    Block slope = 0, cross = 0, square = 0;
+    for (Index i = 0, k = 0; i < rows_; i += kBlockRows, k = i * W) {
+      const Block gradient = Block::load(start + k),
+                  weighted = Block::load(response + k) - gradient;
+      slope += weighted * gradient, cross += weighted * Block::load(change + k);
+      const Block moved = weighted * inverse_roots(inverse_root + i);  // X z
+      moved.store(response + k), moved.store(product + k);
     }
-    curvature.apply_to_floats({moved_rows, rows_, W}, runtime);
-    for (Index i = 0; i < rows_; ++i) {
-      const Row exact =
-          Row::load(moved_rows + i * W) * (static_cast<float>(weight) * inverse_root[i]);
-      exact.store(response + i * W);
-      (Row::load(base + i * W) - exact).store(base + i * W);
+    curvature.apply_to_floats({product, rows_, W}, runtime);
+    for (Index i = 0, k = 0; i < rows_; i += kBlockRows, k = i * W)
+      square += Block::load(response + k) * Block::load(product + k);
+    const auto [a, b] =
+        search_plane(over_rows(slope), over_rows(square) * weight, over_rows(cross));
+    const Block of_product = in_each_row(a * weight), of_change = in_each_row(b);
+    for (Index i = 0, k = 0; i < rows_; i += kBlockRows, k = i * W) {
+      const Block next = Block::load(product + k) * of_product * inverse_roots(inverse_root + i) +
+                         Block::load(change + k) * of_change,
+                  gradient = Block::load(start + k) + next;
+      next.store(change + k), gradient.store(start + k), gradient.store(response + k);
     }
   }
 
   // Returns each lane's largest move, on the scale of the gradient.
   Lane sweep() {
-    Row largest = 0, uphill = 0, total = 0;  // `total` is that of √W times the response
+    Row largest = 0, total = 0;  // `total` is that of √W times the response
+    Row along_z = 0, along_p = 0, zz = 0, zp = 0, pp = 0;
     float* rows = response();
     const bool uncached = W > 1 && rows_ * W > kCachedValues;
     for (Index i = 0; i < length(members_); ++i) {
       const WeightedColumns::Column column = x_.columns[members_[i]];
       const Entry *begin = x_.entries.data() + column.begin, *end = x_.entries.data() + column.end;
-      const Row reached = get(i, kStep), curvature = get(i, kCurvature);
-      const Row start = reached + (reached - get(i, kLastStep)) * momentum_;
+      const Row shift = get(i, kSweepMove) * of_sweep_ + get(i, kMove) * of_move_;
+      const Row start = get(i, kStep) + shift, p = get(i, kSweepMove) + shift;
       const Row product = uncached ? dot<true>(begin, end, rows) : dot<false>(begin, end, rows);
       const Row others = product - total * column.mean - start * column.curvature;
-      const Row minus_inverse = Row(-1) / curvature;
+      const Row curvature = get(i, kCurvature), minus_inverse = Row(-1) / curvature;
       const Row step =
           min(max(get(i, kStepToZero), (get(i, kSlopeIfPositive) + others) * minus_inverse),
               (get(i, kSlopeIfNegative) + others) * minus_inverse);
-      const Row move = step - start;
-      reached.store(at(i, kLastStep)), step.store(at(i, kStep));
-      largest = max(largest, abs(move * curvature));
-      uphill += move * curvature * (reached - step);
-      if (!move.any_nonzero()) continue;
-      total += move * column.sum;
-      for (const Entry* entry = begin; entry != end; ++entry) {
-        float* row = rows + Index{entry->row} * W;
-        (Row::load(row) + move * entry->value).store(row);
-      }
+      const Row z = step - start;
+      step.store(at(i, kStep)), z.store(at(i, kSweepMove)), p.store(at(i, kMove));
+      largest = max(largest, abs(z * curvature));
+      // The coordinate's own slope now balances the rows', and at a kink that picks its
+      // subgradient.
+      const Row slope = step * -column.curvature - others, ridge = curvature - column.curvature;
+      along_z += slope * z, along_p += slope * p;
+      zz += ridge * z * z, zp += ridge * z * p, pp += ridge * p * p;
+      if (!z.any_nonzero()) continue;
+      total += z * column.sum;
+      add(begin, end, z, rows);
     }
-    streak_ = where(uphill.to_lane(), 0.0, streak_ + 1.0);
+    plane_ = {along_z.to_lane(), along_p.to_lane(), zz.to_lane(), zp.to_lane(), pp.to_lane()};
     return largest.to_lane();
   }
 
@@ -122,9 +136,12 @@ class Sweeps {
   using Row = Pack<float, W>;
   using Wide = Pack<double, W>;
   using Entry = WeightedColumns::Entry;
+  static constexpr int kBlockRows = W == 1 ? kLanes : 1;  // that a pass over the rows takes at once
+  using Block = Pack<float, W * kBlockRows>;
   enum Array {
     kStep,
-    kLastStep,
+    kSweepMove,  // z, of the last sweep
+    kMove,       // p, from the start of the sweep before to that of the last
     kSlopeIfPositive,
     kSlopeIfNegative,
     kStepToZero,
@@ -137,9 +154,50 @@ class Sweeps {
   }
   KLNCC_INLINE Row get(Index i, Array array) const { return Row::load(at(i, array)); }
   KLNCC_INLINE static Wide wide(const Lane& lane) { return Wide::load(lane.value); }
-  // The model's gradient in the rows, over √W. Two more arrays follow it: what must be added to it
-  // to give √W X d, and √W X d after the sweep before.
+  // The model's gradient in the rows, over √W. Three more arrays follow it: the same at the start
+  // of the sweep, its change along p, and room to work.
   float* response() const { return by_row_.data(); }
+
+  // Takes the rows' slope along z at the sweep's start, and their curvatures. Returns the multiples
+  // of z and p that lead from that start to the next.
+  KLNCC_INLINE std::pair<Lane, Lane> search_plane(const Lane& slope, const Lane& zz,
+                                                  const Lane& zp) {
+    const Plane whole{plane_.z + slope + zz, plane_.p + move_slope_ + zp, plane_.zz + zz,
+                      plane_.zp + zp, plane_.pp + move_curvature_};
+    const auto [beyond, b] = whole.minimum(2);
+    of_sweep_ = Row::load(beyond.value), of_move_ = Row::load(b.value);
+    const Lane a = beyond + 1.0;
+    move_curvature_ = a * a * zz + a * b * zp * 2.0 + b * b * move_curvature_;
+    move_slope_ = a * slope + b * move_slope_ + move_curvature_;
+    return {a, b};
+  }
+
+  KLNCC_INLINE static Block inverse_roots(const float* inverse_root) {
+    return W == 1 ? Block::load(inverse_root) : Block(*inverse_root);
+  }
+  KLNCC_INLINE static Block in_each_row(const Lane& lane) {
+    return W == 1 ? Block(lane[0]) : Block::load(lane.value);
+  }
+  KLNCC_INLINE static Lane over_rows(const Block& sums) {
+    return W == 1 ? Lane(sums.sum()) : sums.to_lane();
+  }
+
+  // A column has no row twice, so several can be read before any is written.
+  KLNCC_INLINE static void add(const Entry* entry, const Entry* end, const Row& move, float* rows) {
+    for (; end - entry >= 4; entry += 4) {
+      float* place[4];
+      Row moved[4];
+      KLNCC_UNROLL for (int k = 0; k < 4; ++k) {
+        place[k] = rows + Index{entry[k].row} * W;
+        moved[k] = Row::load(place[k]) + move * entry[k].value;
+      }
+      KLNCC_UNROLL for (int k = 0; k < 4; ++k) moved[k].store(place[k]);
+    }
+    for (; entry != end; ++entry) {
+      float* place = rows + Index{entry->row} * W;
+      (Row::load(place) + move * entry->value).store(place);
+    }
+  }
 
   template <bool kFetches>
   KLNCC_INLINE static Row dot(const Entry* entry, const Entry* end, const float* rows) {
@@ -156,10 +214,11 @@ class Sweeps {
 
   const WeightedColumns& x_;
   const Indices& members_;
-  Index rows_;
+  Index rows_, padded_;
   Scratch<float> coordinates_, by_row_;
-  Row momentum_ = 0;
-  Lane streak_;  // sweeps since the momentum last pointed uphill
+  Row of_sweep_ = 0, of_move_ = 0;    // the multiples of z and p that lead to the next start
+  Plane plane_;                       // of the terms that the coordinates have
+  Lane move_slope_, move_curvature_;  // of the rows' terms along p, at the start of the last sweep
   bool restarted_ = false;
 };
 
@@ -169,11 +228,11 @@ int descend(const WeightedColumns& columns, const Curvature& curvature, double w
             const Indices& members, const Subproblem& subproblem, Lanes& x, Runtime& runtime) {
   Sweeps<W> sweeps(columns, members, subproblem, runtime);
   Lane last = sweeps.sweep();
-  const Lane goal = last * min(subproblem.reduction, kLeastReduction);
+  const Lane goal = last * min(subproblem.reduction * kSlack, kLeastReduction);
   LaneMask open = subproblem.lanes & exceeding(goal, 0.0);
   int count = 1;
   for (; count < SparseDescent::kMostSweeps && open.any(); ++count) {
-    sweeps.restart_rows(curvature, weight, runtime);
+    sweeps.restart(curvature, weight, runtime);
     // A move measures the residual before its sweep, which has since fallen as much again.
     const Lane move = sweeps.sweep();
     open &= exceeding(move * min(move / max(last, kLeastDivisor), 1.0), goal);

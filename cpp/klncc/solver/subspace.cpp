@@ -1,44 +1,21 @@
 #include "klncc/solver/subspace.hpp"
 
-#include <tuple>
-
 #include "klncc/simd/vectorised.hpp"
+#include "klncc/solver/plane.hpp"
 
 namespace klncc {
 namespace {
 
-// Curvatures from differences are unreliable far from the optimum. So a plane counts as a line if
-// the squared sine of its steps' angle is under this, and long leaps are refused.
-constexpr double kLeastSquaredSine = 1e-2;
-constexpr double kMostOfLastStep = 5, kMostOfEarlierStep = 2;  // in a plane
-constexpr double kMostBack = -0.9, kMostForward = 2;           // on a line
 // Long early steps leave errors in the history that would swamp the last digits, so it is dropped
-// once the residual has fallen by this factor.
-constexpr double kHistoryLife = 1e-3;
-
-// The objective in the plane of two steps z and p: its slopes, and its curvatures.
-struct Plane {
-  Lane z, p, zz, zp, pp;
-
-  // The multiples of z and p that reach the minimum.
-  std::pair<double, double> minimum(int lane, double known) const {
-    if (known < 1 || !(zz[lane] > 0)) return {0, 0};
-    const double determinant = zz[lane] * pp[lane] - zp[lane] * zp[lane];
-    if (known > 1 && determinant > kLeastSquaredSine * zz[lane] * pp[lane]) {
-      const double a = (zp[lane] * p[lane] - pp[lane] * z[lane]) / determinant;
-      const double b = (zp[lane] * z[lane] - zz[lane] * p[lane]) / determinant;
-      if (a > -1 && a < kMostOfLastStep && std::abs(b) < kMostOfEarlierStep) return {a, b};
-    }
-    const double a = -z[lane] / zz[lane];
-    return {std::isfinite(a) ? std::clamp(a, kMostBack, kMostForward) : 0, 0};
-  }
-};
+// once the residual has fallen by this factor. A penalised fit needs fewer of them.
+constexpr double kHistoryLife = 1e-3, kPenalisedHistoryLife = 1e-5;
 
 }  // namespace
 
 void SubspaceAcceleration::improve(Linearisation& at, const Penalty& penalty,
                                    const Strength& strength, LaneMask lanes, const Lane& residual) {
-  known_ = where(residual - first_residual_ * kHistoryLife, known_ * indicator(lanes), 0.0);
+  const Lane life = where(strength.lasso + strength.ridge, kPenalisedHistoryLife, kHistoryLife);
+  known_ = where(residual - first_residual_ * life, known_ * indicator(lanes), 0.0);
   first_residual_ = where(known_, first_residual_, residual);
   if (!any_nonzero(known_)) {
     start_ = move_ = at;
@@ -65,8 +42,7 @@ void SubspaceAcceleration::improve(Linearisation& at, const Penalty& penalty,
     return sums;
   });
   Lane a, b;
-  for (int lane = 0; lane < kLanes; ++lane)
-    std::tie(a[lane], b[lane]) = plane.minimum(lane, known_[lane]);
+  std::tie(a, b) = plane.minimum(known_);
   const auto advance = [&](Lane& value, Lane& step, Lane& move) {
     const Lane shift = step * a + move * b;
     move = where(known_, step + shift, 0.0);
