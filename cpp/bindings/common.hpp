@@ -40,6 +40,7 @@ py::array_t<T> to_array(const std::vector<T>& values) {
   return to_array(values.data(), {length(values)});
 }
 
+void bind_arrays(py::module_& module);
 void bind_study(py::module_& module);
 void bind_solver(py::module_& module);
 void bind_scan(py::module_& module);

@@ -11,7 +11,8 @@ py::capsule exported(const char* module, const char* routine) {
 
 Lapack load_lapack() {
   const py::capsule dpotrf = exported("scipy.linalg.cython_lapack", "dpotrf");
-  Lapack lapack{dpotrf.get_pointer(), exported("scipy.linalg.cython_blas", "dtrsv").get_pointer()};
+  Lapack lapack{dpotrf.get_pointer(), exported("scipy.linalg.cython_blas", "dtrsv").get_pointer(),
+                exported("scipy.linalg.cython_lapack", "dgesv").get_pointer()};
   // The signature may name its integer by a typedef, so ask the routine: it reports success by
   // writing a zero of its own width.
   std::int64_t size = 1, info = -1;
@@ -35,6 +36,7 @@ PYBIND11_MODULE(_core, module) {
   prepare_runtimes(module, load_lapack());
   const char* names[] = {"baseline", "avx2", "avx512"};
   module.attr("instruction_set") = names[static_cast<int>(klncc::instruction_set())];
+  bind_arrays(module);
   bind_study(module);
   bind_solver(module);
   bind_scan(module);

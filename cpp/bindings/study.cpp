@@ -116,10 +116,25 @@ py::array_t<double> columns_of(const Study& study, const Array<Index>& columns,
   return result;
 }
 
-py::array_t<double> summaries(const Study& study, double ColumnSummary::* field) {
-  Doubles values;
-  for (const ColumnSummary& column : study.matrix().summaries()) values.push_back(column.*field);
-  return to_array(values);
+// Each column's variance, its largest value, and whether that is above zero.
+py::tuple summaries(const Study& study) {
+  const auto& columns = study.matrix().summaries();
+  py::array_t<double> variances(length(columns)), largest_values(length(columns));
+  py::array_t<bool> varies(length(columns));
+  for (Index j = 0; j < length(columns); ++j) {
+    variances.mutable_data()[j] = columns[j].variance;
+    varies.mutable_data()[j] = (largest_values.mutable_data()[j] = columns[j].largest_value) > 0;
+  }
+  return py::make_tuple(variances, largest_values, varies);
+}
+
+// The first column that varies and whose variance is not between the limits, or else −1.
+Index first_outside(const Study& study, double least, double most) {
+  const auto& columns = study.matrix().summaries();
+  const auto found = std::find_if(columns.begin(), columns.end(), [&](const ColumnSummary& each) {
+    return each.largest_value > 0 && !(each.variance > least && each.variance < most);
+  });
+  return found == columns.end() ? -1 : found - columns.begin();
 }
 
 py::array_t<double> times_curvature(const Study& study, const Array<double>& coef,
@@ -210,12 +225,6 @@ void bind_study(py::module_& module) {
       .value("BRESLOW", Ties::kBreslow)
       .finalize();
 
-  module.def("all_finite", [](const Array<double>& values) {
-    const double* data = values.data();
-    const Index count = values.size();
-    return without_gil(1, [&](Runtime&) { return all_finite(data, count); });
-  });
-
   using Optional = OutcomeArrays::Optional;
   const py::handle rules = module.attr("Ties");
   py::class_<OutcomeArrays>(module, "Outcome")
@@ -252,9 +261,8 @@ void bind_study(py::module_& module) {
            })
       .def("weighted_events", [](const Study& s) { return s.weighted_events(); })
       .def("contrasts", [](const Study& s) { return s.contrasts(); })
-      .def("variances", [](const Study& s) { return summaries(s, &ColumnSummary::variance); })
-      .def("largest_values",
-           [](const Study& s) { return summaries(s, &ColumnSummary::largest_value); })
+      .def("summaries", &summaries)
+      .def("first_outside", &first_outside)
       .def("columns", &columns_of)
       .def("losses",
            [](const Study& s, Coef c, int t) { return evaluated(s, c, &Evaluation::loss, 1, t); })

@@ -8,12 +8,6 @@
 namespace klncc {
 namespace {
 
-// Sizes fit either integer: a matrix with 2^31 rows and columns could not have been allocated.
-template <class Function>
-auto with_integer(const Lapack& lapack, Function function) {
-  return lapack.wide_integers ? function(std::int64_t{}) : function(std::int32_t{});
-}
-
 // Fixed random signs. A combination of the columns with coefficients v turns them into Σ ±v_j,
 // whose mean square is Σ v_j². That gives the length of v without the work of finding it.
 Lanes probes(const Doubles& squares) {
@@ -37,7 +31,7 @@ double yardstick(const Magnitudes& sizes, Index j, const Lane& probe) {
 
 bool Cholesky::factor() {
   if (size_ == 0) return true;
-  const bool definite = with_integer(lapack_, [&](auto zero) {
+  const bool definite = lapack_.with_integer([&](auto zero) {
     using Int = decltype(zero);
     Int size = static_cast<Int>(size_), info = 0;
     char lower = 'L';
@@ -50,7 +44,7 @@ bool Cholesky::factor() {
 
 void Cholesky::solve_triangular(char transpose, double* vector) const {
   if (size_ == 0) return;
-  with_integer(lapack_, [&](auto zero) {
+  lapack_.with_integer([&](auto zero) {
     using Int = decltype(zero);
     Int size = static_cast<Int>(size_), step = 1;
     char lower = 'L', unit = 'N';

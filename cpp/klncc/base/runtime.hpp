@@ -13,7 +13,15 @@ namespace klncc {
 struct Lapack {
   void* dpotrf = nullptr;
   void* dtrsv = nullptr;
+  void* dgesv = nullptr;
   bool wide_integers = false;
+
+  // Calls `function` with a zero of that integer. Sizes fit either: a matrix with 2^31 rows and
+  // columns could not have been allocated.
+  template <class Function>
+  auto with_integer(Function function) const {
+    return wide_integers ? function(std::int64_t{}) : function(std::int32_t{});
+  }
 };
 
 // Work is cut into no more pieces than this. Memory bandwidth runs out before they do.

@@ -17,9 +17,10 @@ from scipy.linalg import eigh
 from klncc._borrowing.agreement import Posterior, posterior
 from klncc._borrowing.external import ExternalTerm
 from klncc._borrowing.way import ADAPTIVE, Axis, Discord, Setting
+from klncc._core import invert
 from klncc._data.column import Floats, Mask, listing
 from klncc._design.alignment import Aligned
-from klncc._inference.covariance import embed, invert
+from klncc._inference.covariance import embed
 from klncc._inference.own_fit import OwnEstimate, OwnFit
 from klncc._solver.problem import Block, Problem
 from klncc._solver.solution import Solution, Solutions

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from klncc._borrowing.way import Setting, Target, Way
+from klncc._core import invert
 from klncc._data.column import Floats
-from klncc._inference.covariance import embed, has_enough_units, invert, score_covariance
+from klncc._inference.covariance import embed, has_enough_units, score_covariance
 from klncc._inference.influence import Influence
 from klncc._inference.residuals import Scores
 from klncc._solver.problem import Problem

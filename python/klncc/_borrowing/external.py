@@ -13,9 +13,9 @@ from klncc import _core
 from klncc._borrowing.binding import BoundExternal
 from klncc._borrowing.lacking import Lacking, Rule
 from klncc._borrowing.way import Axis, Lent, Setting, Target, Way
-from klncc._core import Status
+from klncc._core import Status, invert
 from klncc._data.column import Array, Floats, Mask
-from klncc._inference.covariance import embed, invert
+from klncc._inference.covariance import embed
 from klncc._inference.influence import Influence
 from klncc._inference.residuals import Scores
 from klncc._solver.solution import Solution, Solutions

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from klncc import _core
 from klncc._data.column import (
     Array,
     Codes,
@@ -72,7 +73,9 @@ def factorise(column: Column, what: str) -> Labelled:
     codes, distinct = _number(values)
     if values.dtype.kind == "f":
         codes, distinct = _merge_printed_alike(codes, distinct)
-    if levels is not None:
+    if isinstance(levels, range):
+        distinct = distinct + levels.start
+    elif levels is not None:
         return Labelled(codes, [levels[k] for k in distinct.tolist()])
     return Labelled(codes, _as_labels(distinct))
 
@@ -126,7 +129,7 @@ def _as_labels(distinct: Array) -> Sequence[Any]:
     """Many sets are usually numbered without gaps, and a list of those would be slow to make."""
     if distinct.dtype.kind in "iu":
         numbers = range(int(distinct[0]), int(distinct[-1]) + 1)
-        if numbers.stop - numbers.start == len(distinct):
+        if numbers.stop - numbers.start == len(distinct) and numbers.stop <= 2**63:
             return numbers
     labels: list[Any] = distinct.tolist()
     return labels
@@ -171,16 +174,10 @@ def _number(values: Array) -> tuple[Codes, Array]:
     if kind == "b":
         codes, distinct = _number(values.view(np.uint8))
         return codes, distinct.astype(bool)
-    if kind != "f":
-        low, high = int(values[values.argmin()]), int(values[values.argmax()])
-        if high - low < 4 * len(values) and high < 2**63:
-            shifted = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            counts = np.bincount(shifted)
-            used = counts.nonzero()[0]
-            if len(used) == len(counts):
-                return shifted, used + low
-            counts[used] = np.arange(len(used))
-            return counts[shifted], used + low
+    if kind == "i" or (kind == "u" and values.max() < 2**63):
+        codes, distinct = _core.number_by_counting(values)
+        if len(distinct):
+            return codes, distinct
     if not np.count_nonzero(values[1:] < values[:-1]):
         starts = np.concatenate(([True], values[1:] != values[:-1]))
         return starts.cumsum(dtype=np.int64) - 1, values[starts]

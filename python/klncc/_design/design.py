@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from klncc import _core
 from klncc._data import Labelled
-from klncc._data.column import Array, Codes, Floats, Mask
+from klncc._data.column import Array, Codes, Column, Floats, Mask
+from klncc._data.labels import factorise
 from klncc._storage import stored
 from klncc.errors import DataError
 
@@ -208,12 +208,10 @@ class Design(ABC):
         return totals @ totals.T
 
     def take(self: D, rows: Array) -> D:
-        group = self.group[rows]
-        used = np.bincount(group) > 0
-        labels = list(compress(self.labels, used.tolist()))
+        group, labels = factorise(Column(self.group[rows], None, self.labels), "")
         columns: dict[str, Any] = {name: getattr(self, name) for name in self.per_row}
         taken = {name: values[rows] for name, values in columns.items() if values is not None}
-        return replace(self, group=(used.cumsum() - 1)[group], labels=labels, **taken)
+        return replace(self, group=group, labels=labels, **taken)
 
     def with_offset(self: D, added: Floats) -> D:
         return replace(self, offset=added if self.offset is None else self.offset + added)

@@ -10,7 +10,7 @@ import scipy
 
 from klncc import _core
 from klncc._data import Coding, Provenance
-from klncc._data.column import Array, Codes, Floats, Mask, listing
+from klncc._data.column import Array, Codes, Floats, listing
 from klncc._data.matrix import Matrix, row_products
 from klncc._design.design import Design
 from klncc._design.threads import thread_count
@@ -57,18 +57,16 @@ class Study:
         self.plain_core = self.core
         if (slopes := design.linear_term) is not None:
             self.core = self.core.with_linear_term(slopes)
-        self.variances = self.core.variances()
-        self.largest_values = self.core.largest_values()
-        self.varies: Mask = self.largest_values > 0  # within some set or stratum
+        # A column varies if it does so within some set or stratum.
+        self.variances, self.largest_values, self.varies = self.core.summaries()
 
     @staticmethod
     def checked(x: Matrix, design: Design, coding: Coding) -> Study:
         """The study, unless the caller's data cannot be computed with."""
         study = Study(x, design, coding)
-        usable = ~study.varies | ((study.variances > 1e-200) & (study.variances < 1e200))
-        if np.count_nonzero(usable) < study.width:
+        if (unusable := study.core.first_outside(1e-200, 1e200)) >= 0:
             raise DataError(
-                f"The spread of {listing([coding.columns[int(usable.argmin())]])} is outside "
+                f"The spread of {listing([coding.columns[unusable]])} is outside "
                 "1e-100 to 1e100, where its squares can be computed. Change its units."
             )
         if not study.core.weighted_events():

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import nullcontext
 
 import numpy as np
 
+from klncc._core import invert
 from klncc._data.column import Codes, Floats
 from klncc._design.design import Design
 from klncc._design.study import Study
@@ -14,16 +16,6 @@ from klncc._solver.solution import Solution
 from klncc.errors import warn
 
 _VANISHED = 1e-14  # a robust variance this small beside the model's is rounding error
-
-
-def invert(matrix: Floats) -> Floats:
-    """The inverse of an information matrix, whose columns may be in any units."""
-    unit = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-    scale = unit[:, None] * unit
-    try:
-        return np.linalg.inv(matrix * scale) * scale
-    except np.linalg.LinAlgError:
-        return np.full_like(matrix, np.nan)
 
 
 def embed(values: Floats, places: Codes, size: int) -> Floats:
@@ -71,15 +63,16 @@ def ordinary_covariance(
     study: Study, solution: Solution, information: Floats | None = None
 ) -> Floats:
     """As R gives it. A coefficient that runs to infinity has infinite variance."""
-    known = solution.coef == solution.coef
-    columns, coef = known.nonzero()[0], np.where(known, solution.coef, 0)
-    whole = len(columns) == study.width
-    # Under separation the information can be too small to invert.
-    with np.errstate(over="ignore", invalid="ignore") if solution.diverging else nullcontext():
-        inverse = invert(study.information(coef, columns) if information is None else information)
-        if study.design.robust:
-            inverse = _sandwich(study, coef, columns, inverse)
-        cov = (inverse + inverse.T) / 2 if whole else embed(inverse, columns, study.width)
+    coef, columns = solution.coef, np.arange(study.width)
+    if math.isnan(coef.dot(coef)):
+        coef, columns = np.nan_to_num(coef), np.flatnonzero(coef == coef)
+    cov = invert(study.information(coef, columns) if information is None else information)
+    if study.design.robust:
+        # Under separation the information can be too small to invert.
+        with np.errstate(over="ignore", invalid="ignore") if solution.diverging else nullcontext():
+            cov = embed(_sandwich(study, coef, columns, cov), columns, study.width)
+    elif len(columns) < study.width:
+        cov = embed(cov, columns, study.width)
     for j in solution.diverging:
         cov[j, :] = cov[:, j] = np.nan
         cov[j, j] = np.inf

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from klncc._core import invert
 from klncc._data.column import Codes, Floats
 from klncc._design.cohort import CohortDesign
 from klncc._design.design import Design
 from klncc._design.matched import MatchedDesign
 from klncc._design.study import Study
-from klncc._inference.covariance import invert, score_covariance
+from klncc._inference.covariance import score_covariance
 from klncc._inference.residuals import by_blocks, centred, schoenfeld_residuals, score_residuals
 from klncc.errors import DataError
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from klncc._core import invert
 from klncc._data.column import Floats
 from klncc._design.cohort import CohortDesign
 from klncc._design.study import Study
-from klncc._inference.covariance import invert
 from klncc._inference.residuals import centred
 from klncc._solver.solution import Solution
 

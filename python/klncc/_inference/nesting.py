@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import null_space
 
-from klncc._core import Status
+from klncc._core import Status, invert
 from klncc._data.column import Codes, Floats, Mask
 from klncc._design.study import Study
-from klncc._inference.covariance import invert
 from klncc._inference.own_fit import OwnFit
 
 _ROUNDING = 1e-7  # of a slope or a residual, in units of the columns' spread

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from klncc._core import invert
 from klncc._data.column import Floats, Mask
 from klncc._design.alignment import Aligned
 from klncc._design.study import Study
-from klncc._inference.covariance import invert, ordinary_covariance
+from klncc._inference.covariance import ordinary_covariance
 from klncc._inference.influence import Influence
 from klncc._inference.residuals import Scores
 from klncc._solver.penalty import Penalty

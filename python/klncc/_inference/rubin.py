@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from klncc._core import invert
 from klncc._data.column import Floats
-from klncc._inference.covariance import invert
 from klncc._inference.hypotheses import quadratic_form
 from klncc._storage import stored
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from klncc._core import invert
 from klncc._data import Table, read_formula
 from klncc._data.column import Codes, Floats
 from klncc._data.formula.tokens import quote
@@ -16,7 +17,7 @@ from klncc._design.design import PlainFit, Ties, sum_by
 from klncc._design.matched import MatchedDesign
 from klncc._design.raking import share_out
 from klncc._design.study import Study
-from klncc._inference.covariance import invert, ordinary_covariance
+from klncc._inference.covariance import ordinary_covariance
 from klncc._inference.own_fit import OwnFit
 from klncc._inference.residuals import centred, score_residuals
 from klncc._parent.caliper import across_calipers

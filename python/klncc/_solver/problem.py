@@ -44,7 +44,7 @@ class Block(NamedTuple):
 
     def own(self, coef: Floats) -> Floats:
         """The coefficient of each of the block's columns."""
-        width = len(self.core.largest_values())
+        width = len(self.core.summaries()[0])
         return np.bincount(self.columns, coef[self.coefficients], width).astype(np.float64)
 
 
@@ -78,10 +78,13 @@ class Problem:
     @staticmethod
     def of(target: Aligned, penalty: Penalty) -> Problem:
         """One study's loss, divided by its size."""
-        study, size = target.study, target.study.design.size
-        coverage, scale = penalty.coverage_and_scale([target], [1.0])
-        blocks, weight = [Block.of(target, 1 / size)], penalty.factor * coverage
-        return Problem(blocks, scale, weight, penalty.group, coverage > 0, study.entries, size)
+        (study, positions), width = target, len(penalty.factor)
+        size, free, variance = study.design.size, np.zeros(width, bool), np.ones(width)
+        free[positions] = study.varies
+        if penalty.standardize:
+            variance[positions[study.varies]] = study.variances[study.varies]
+        blocks, weight = [Block.of(target, 1 / size)], penalty.factor * free
+        return Problem(blocks, np.sqrt(variance), weight, penalty.group, free, study.entries, size)
 
     @property
     def threads(self) -> int:

@@ -7,10 +7,10 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from klncc._core import invert
 from klncc._data import settings
 from klncc._data.column import Codes, Floats
 from klncc._inference import residuals
-from klncc._inference.covariance import invert
 from klncc._inference.hypotheses import TimeTransform, chi_squared_table, proportional_hazards_test
 from klncc.results.coefficients import Coefficients
 

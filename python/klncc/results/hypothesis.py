@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
+from klncc._core import invert
 from klncc._data import settings
 from klncc._data.column import Floats, Mask
-from klncc._inference.covariance import invert
 from klncc._inference.hypotheses import quadratic_form
 from klncc._inference.nesting import Refits, complement
 from klncc.errors import DataError

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from klncc._core import invert
 from klncc._data.column import Floats, Mask
 from klncc._data.formula.matrices import is_matrix
 from klncc._data.formula.terms import Term
-from klncc._inference.covariance import invert, ordinary_covariance
+from klncc._inference.covariance import ordinary_covariance
 from klncc._inference.hypotheses import quadratic_form
 from klncc._inference.intervals import Contrasts
 from klncc._inference.own_fit import OwnFit
