@@ -32,7 +32,10 @@ void Runtime::poll() {
 }
 
 void Runtime::share_out(Index count, double work, const Task& task) {
-  constexpr double kWorkPerThread = 2e6, kWorkPerPoll = 2e9;
+  constexpr double kWorkPerThread = 2e6, kWorkPerPoll = 2e9, kWorkPerClock = 2e5;
+  // So little takes less time than deciding how to share it, and reading the clock.
+  if ((unpolled_work_ += work) < kWorkPerClock) return task(0, count, *this);
+  unpolled_work_ = 0;
   const auto clamped = [](double wanted, Index most) {
     return static_cast<Index>(std::max(1.0, std::min(wanted, static_cast<double>(most))));
   };

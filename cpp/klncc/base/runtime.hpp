@@ -53,6 +53,7 @@ class Runtime {
   int threads_;
   std::function<void()> check_interrupt_;
   std::chrono::steady_clock::time_point last_poll_;
+  double unpolled_work_ = 0;
   std::vector<Buffer<char>> scratch_;  // a stack, of which the first `in_use_` are in use
   std::size_t in_use_ = 0;
   std::atomic<bool> abandoned_{false};

@@ -223,8 +223,7 @@ class SinglePrecisionMatrix : public Matrix {
  public:
   explicit SinglePrecisionMatrix(const DenseMatrix& original)
       : original_(original),
-        coarse_(original,
-                original.columns() >= length(original.layout().position) ? original.columns() : 0),
+        coarse_(original, is_wide(original) ? original.columns() : 0),
         floats_(original, room_for_floats()) {}
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime& runtime) const override {
@@ -266,6 +265,10 @@ class SinglePrecisionMatrix : public Matrix {
   const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
 
  private:
+  static bool is_wide(const DenseMatrix& matrix) {
+    return 2 * matrix.columns() >= length(matrix.layout().position);
+  }
+
   double step(Index column) const {
     return original_.summaries()[column].largest_value / std::numeric_limits<Coarse>::max();
   }

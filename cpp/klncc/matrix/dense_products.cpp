@@ -31,13 +31,21 @@ namespace {
 // A chunk's lanes stay in the second-level cache while the columns stream past them.
 Index chunk_rows(int width) { return width == 1 ? 4096 : 1024; }
 
+// How many stored rows stand for rows before this one. Positions rise by one or more, so the
+// answer is no further from a guess than the guess's position is from the row.
+Index stored_before(const Indices& position, Index row) {
+  if (position.empty() || row > position.back()) return length(position);
+  const Index guess = static_cast<double>(row) / (position.back() + 1) * length(position),
+              reach = std::abs(position[guess] - row);
+  return std::lower_bound(position.begin() + std::max<Index>(guess - reach, 0),
+                          position.begin() + std::min(guess + reach, length(position)), row) -
+         position.begin();
+}
+
 template <class R>
 Chunk stored_rows(const Indices& position, RowsOf<R> values) {
-  const Index end = values.first + values.rows;
-  if (0 < end && end <= length(position) && position[end - 1] == end - 1)
-    return {values.first, values.rows};
-  const auto first = std::lower_bound(position.begin(), position.end(), values.first);
-  return {first - position.begin(), std::lower_bound(first, position.end(), end) - first};
+  const Index first = stored_before(position, values.first);
+  return {first, stored_before(position, values.first + values.rows) - first};
 }
 
 // A product with one vector is bound by memory, and takes about half as long as one with 16.

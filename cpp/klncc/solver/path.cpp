@@ -35,8 +35,8 @@ struct Guesses {
 
 class PathSolver {
  public:
-  PathSolver(const Problem& problem, const Penalty& penalty, Runtime& runtime)
-      : problem_(problem), smooth_(problem, runtime), state_(smooth_, penalty) {}
+  PathSolver(const Problem& problem, const Penalty& penalty, Index points, Runtime& runtime)
+      : problem_(problem), smooth_(problem, runtime), state_(smooth_, penalty, points) {}
 
   // Brings in the coefficients that escape the penalty, at `beta` or at zero.
   void start(const Doubles& linear_weights, const Doubles& beta) {
@@ -254,7 +254,7 @@ PathResult solve_locally(const Problem& problem, const std::vector<Point>& point
                          Index guessed = 0) {
   const bool penalised = points[0].penalised();
   const Penalty none = Penalty::none(penalised ? 0 : problem.size());
-  PathSolver solver(problem, penalised ? problem.penalty : none, runtime);
+  PathSolver solver(problem, penalised ? problem.penalty : none, length(points), runtime);
   solver.start(points[0].linear_weights, options.start);
   if (penalised) solver.fit_null_model();
   return solver.follow(points, options, coef, guessed);
@@ -320,7 +320,7 @@ std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& poin
 }
 
 double largest_lasso(const Problem& problem, const Doubles& linear_weights, Runtime& runtime) {
-  PathSolver solver(problem, problem.penalty, runtime);
+  PathSolver solver(problem, problem.penalty, 1, runtime);
   solver.start(linear_weights, {});
   return solver.fit_null_model();
 }

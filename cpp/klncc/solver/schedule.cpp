@@ -9,11 +9,11 @@ constexpr double kFirstRate = 0.2;  // assumed until one is seen
 constexpr double kFastestRate = 1e-3, kSlowestRate = 0.99;
 // A subproblem need not be solved much better than its model describes the objective, which the
 // rate measures. But every step must make headway.
-constexpr double kReductionPerRate = 0.7, kLoosestReduction = 0.3;
+constexpr double kReductionPerRate = 1, kLoosestReduction = 0.3;
 
 // Single precision.
 constexpr double kLeastEntriesForSingle = 8'000;  // fewer don't repay the conversion
-constexpr double kLeastColumnsForSingle = 7;      // with fewer, a step has little work to halve
+constexpr double kLeastColumnsForSingle = 5;      // with fewer, a step has little work to halve
 constexpr double kFirstSingleFloor = 5e-7;        // a few roundings of a float
 // Progress slower than this at a kkt under that is noise, and the floor is raised above it.
 constexpr double kStalledRate = 0.7, kHighestStall = 2e-5, kFloorMargin = 2;
@@ -41,8 +41,9 @@ constexpr int kDearHessian = 3;     // one that costs more iterations serves at 
 
 }  // namespace
 
-Schedule::Schedule(double entries, Index rows)
-    : double_only_(entries < kLeastEntriesForSingle + kLeastColumnsForSingle * rows),
+Schedule::Schedule(double entries, Index rows, Index points)
+    : double_only_(entries * std::min<Index>(points, kLanes) <
+                   kLeastEntriesForSingle + kLeastColumnsForSingle * rows),
       single_floor_(kFirstSingleFloor),
       rate_(kFirstRate) {}
 

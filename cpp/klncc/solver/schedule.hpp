@@ -26,8 +26,8 @@ struct Progress {
 class Schedule {
  public:
   // `entries` is the number of values in the problem's matrices, and `rows` that of their dense
-  // rows.
-  Schedule(double entries, Index rows);
+  // rows. The path has so many `points`.
+  Schedule(double entries, Index rows, Index points);
 
   void begin_batch(int lanes);
   int iteration() const { return iteration_; }

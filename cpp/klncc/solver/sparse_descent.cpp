@@ -7,7 +7,7 @@ namespace {
 
 constexpr double kOverRelaxation = 1.1;  // since the bound overstates every column's curvature
 // Times the wanted reduction: a Newton iteration costs little more than a sweep, and does more.
-constexpr double kSlack = 2;
+constexpr double kSlack = 1.5;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
 constexpr double kLeastCurvatureShare = 1e-6, kLeastCurvature = 1e-30;

@@ -30,14 +30,14 @@ struct SolverState {
   Schedule schedule;
   bool screened = false;  // Once it is, a gradient outside the set proves nothing at a new point.
 
-  SolverState(SmoothPart& part, const Penalty& all)
+  SolverState(SmoothPart& part, const Penalty& all, Index points)
       : smooth(part),
         penalty(all),
         set(all, part),
         model(part),
         current(part.size()),
         trial(part.size()),
-        schedule(part.entries(all_of(part.size())), part.sparse() ? 0 : part.rows()) {}
+        schedule(part.entries(all_of(part.size())), part.sparse() ? 0 : part.rows(), points) {}
 
   // Takes the Hessian at one lane of `at`.
   void refresh(const Iterate& at, int lane) {
