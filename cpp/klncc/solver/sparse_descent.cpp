@@ -11,8 +11,10 @@ constexpr double kSlack = 1.5;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
 constexpr double kLeastCurvatureShare = 1e-6, kLeastCurvature = 1e-30;
-constexpr Index kAhead = 16;              // entries, by which a sweep reads ahead
-constexpr Index kCachedValues = 100'000;  // of the rows: with no more, it has no need to
+constexpr Index kTogether = 4;  // entries; a column is padded to a multiple of them
+constexpr Index kAhead = 16,
+                kEntriesAhead = 256;     // by which a sweep asks for rows, and for entries
+constexpr Index kCachedValues = 100000;  // of the rows: with no more, it has no need to
 
 }  // namespace
 }  // namespace klncc
@@ -29,7 +31,8 @@ bool SparseDescent::weigh_rows(const Curvature& curvature) {
   const double least = kLeastWeight * smooth_.lone_block()->study.row_curvature();
   x_.root.resize(rows);
   x_.total = KLNCC_DISPATCH(take_roots)(bound.data(), least, smooth_.lone_block()->weight, x_);
-  x_.entries.reserve(smooth_.entries(all_of(smooth_.size())) + kAhead);
+  x_.entries.reserve(smooth_.entries(all_of(smooth_.size())) + kTogether * (smooth_.size() + 1) +
+                     kAhead);
   x_.columns.resize(smooth_.size());
   x_.used = 0;
   return true;

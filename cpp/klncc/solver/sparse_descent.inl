@@ -1,7 +1,7 @@
 // Fills in √W and its inverse, and returns the total of W.
 double take_roots(double* bound, double least, double weight, WeightedColumns& x) {
   const Index rows = length(x.root);
-  x.inverse_root.resize(round_up(rows, kLanes));
+  x.inverse_root.resize(round_up(rows + 1, kLanes));
   float* __restrict root = x.root.data(), * __restrict inverse = x.inverse_root.data();
   for (Index i = 0; i < rows; ++i) {
     bound[i] = root[i] =
@@ -30,8 +30,10 @@ void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
   for (; k < given.count; ++k) weigh(k, 0);
   const double sum = std::accumulate(sums, sums + kSums, 0.0),
                squares = std::accumulate(squared, squared + kSums, 0.0);
-  std::fill_n(entry + given.count, kAhead, WeightedColumns::Entry{0, 0});
-  column.begin = x.used, column.end = x.used += given.count;
+  // The padding points at a spare row.
+  std::fill_n(entry + given.count, kTogether + kAhead,
+              WeightedColumns::Entry{static_cast<std::uint32_t>(x.root.size()), 0});
+  column.begin = x.used, column.end = x.used += round_up(given.count, kTogether);
   column.sum = sum, column.mean = sum / x.total;
   column.curvature =
       std::max(squares - sum * sum / x.total, kLeastCurvatureShare * squares + kLeastCurvature) /
@@ -184,31 +186,27 @@ class Sweeps {
 
   // A column has no row twice, so several can be read before any is written.
   KLNCC_INLINE static void add(const Entry* entry, const Entry* end, const Row& move, float* rows) {
-    for (; end - entry >= 4; entry += 4) {
-      float* place[4];
-      Row moved[4];
-      KLNCC_UNROLL for (int k = 0; k < 4; ++k) {
+    for (; entry != end; entry += kTogether) {
+      float* place[kTogether];
+      Row moved[kTogether];
+      KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) {
         place[k] = rows + Index{entry[k].row} * W;
         moved[k] = Row::load(place[k]) + move * entry[k].value;
       }
-      KLNCC_UNROLL for (int k = 0; k < 4; ++k) moved[k].store(place[k]);
-    }
-    for (; entry != end; ++entry) {
-      float* place = rows + Index{entry->row} * W;
-      (Row::load(place) + move * entry->value).store(place);
+      KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) moved[k].store(place[k]);
     }
   }
 
   template <bool kFetches>
   KLNCC_INLINE static Row dot(const Entry* entry, const Entry* end, const float* rows) {
-    Row sums[4] = {0, 0, 0, 0};
-    for (; end - entry >= 4; entry += 4) {
-      KLNCC_UNROLL for (int k = 0; k < 4; ++k) {
-        if (kFetches) __builtin_prefetch(rows + Index{entry[kAhead - 4 + k].row} * W);
+    Row sums[kTogether] = {0, 0, 0, 0};
+    for (; entry != end; entry += kTogether) {
+      __builtin_prefetch(entry + kEntriesAhead);
+      KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) {
+        if (kFetches) __builtin_prefetch(rows + Index{entry[kAhead - kTogether + k].row} * W);
         sums[k] += Row::load(rows + Index{entry[k].row} * W) * entry[k].value;
       }
     }
-    for (; entry != end; ++entry) sums[0] += Row::load(rows + Index{entry->row} * W) * entry->value;
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 
