@@ -13,6 +13,7 @@ constexpr double kWideSpan = 0.3, kNarrowSpan = 0.02;
 // The lanes may take half the data's memory, and this many values more. Otherwise there are fewer.
 constexpr double kSpareLaneValues = 4e6;
 constexpr int kFewLanes = 4;
+constexpr Index kEvened = 3;  // batches, at the end of a wide path
 
 bool is_wide(const Problem& problem) {
   double events = 0;
@@ -39,22 +40,25 @@ Stops with_stepping_stones(const std::vector<Point>& points, double largest_lass
 
 double strength(const Stop& stop) { return stop.point.lasso + stop.point.ridge; }
 
-// The last batches of a wide path are the hardest, and a short one costs almost as much as a full
-// one. Evening them out narrows the range that each Hessian has to serve.
-void even_out_the_end(std::vector<Stops>& batches, Index most) {
-  constexpr Index kEvened = 3;
-  if (length(batches) < kEvened) return;
-  const auto first = batches.end() - kEvened;
+// Deals the stops of the last `count` batches out again, if they are plain and all but the last
+// are full. The k-th then starts at start(k, the number of stops), unless one would span too much.
+template <class Start>
+void cut_again(std::vector<Stops>& batches, Index count, Index most, double span, Start start) {
+  if (length(batches) < count) return;
+  const auto first = batches.end() - count;
   Stops stops;
   for (auto batch = first; batch != batches.end(); ++batch) {
     if (batch->back().stepping_stone || (batch + 1 != batches.end() && length(*batch) < most))
       return;
     stops.insert(stops.end(), batch->begin(), batch->end());
   }
-  for (Index k = 0; k < kEvened; ++k) {
-    first[k].assign(stops.begin() + length(stops) * k / kEvened,
-                    stops.begin() + length(stops) * (k + 1) / kEvened);
+  std::vector<Stops> cut;
+  for (Index k = 0; k < count; ++k) {
+    cut.emplace_back(stops.begin() + start(k, length(stops)),
+                     stops.begin() + start(k + 1, length(stops)));
+    if (strength(cut[k].back()) < span * strength(cut[k].front())) return;
   }
+  std::move(cut.begin(), cut.end(), first);
 }
 
 }  // namespace
@@ -75,7 +79,14 @@ std::vector<Stops> make_batches(const std::vector<Point>& points, double largest
     }
     batches.back().push_back(std::move(stop));
   }
-  if (wide) even_out_the_end(batches, most);
+  // A short batch costs almost as much as a full one, so it is cheapest at the top of the path.
+  // But a wide path's last batches are by far the hardest. Evening them out narrows the range that
+  // each Hessian has to serve, and dense products take less time for fewer lanes.
+  const bool evened = wide && !smooth.sparse();
+  const Index count = evened ? kEvened : length(batches);
+  cut_again(batches, count, most, span, [=](Index k, Index stops) {
+    return evened ? stops * k / count : std::max<Index>(stops - (count - k) * most, 0);
+  });
   return batches;
 }
 

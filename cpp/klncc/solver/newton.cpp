@@ -32,7 +32,7 @@ constexpr int kMostBacktracks = 20;  // then the step is given up, and the model
 // A start is the answer as it stands only with this share of the target residual, or less.
 constexpr double kSolvedAtStart = 1e-3;
 // No subproblem is solved beyond this share of the target residual.
-constexpr double kSubproblemTarget = 0.3;
+constexpr double kSubproblemTarget = 0.5;
 
 // Fast iterations allowed, beyond the cost of a Hessian. A working set takes a while to settle.
 constexpr int kMostFastUnpenalised = 15, kMostFastPenalised = 60, kMostFastPatient = 300;
