@@ -16,6 +16,7 @@ struct SparseColumns {
   const Index* start;
   const std::uint32_t* row;
   const T* value;
+  const double* common;  // by column: the value of all its entries, or 0 if they differ
 };
 
 }  // namespace
@@ -114,6 +115,10 @@ class Groups {
   Index smallest_;
 };
 
+double common_value(NonZeros x) {
+  return x.count > 0 && std::equal(x.value + 1, x.value + x.count, x.value) ? x.value[0] : 0;
+}
+
 class SparseMatrix : public Matrix {
  public:
   SparseMatrix(const SparseInput& input, const RowOrder& order, const Doubles& weights,
@@ -130,7 +135,8 @@ class SparseMatrix : public Matrix {
     const double total = weights.empty() ? static_cast<double>(rows_)
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     for (Index j = 0; j < input.columns; ++j) {
-      for (Index k = start_[j]; k < start_[j + 1]; ++k) row_.data()[k] = position[input.row[k]];
+      for (Index k = start_[j], end = start_[j + 1]; k < end; ++k)
+        row_.data()[k] = position[input.row[k]];
       std::copy(input.value + start_[j], input.value + start_[j + 1], value_.data() + start_[j]);
       sort_by_row(j, runtime);
       ColumnSummary& summary = summaries_[j];
@@ -139,6 +145,7 @@ class SparseMatrix : public Matrix {
         subtract_anchors(j, groups);
         measure_within_groups(non_zeros(j), groups, summary);
       }
+      common_.push_back(common_value(non_zeros(j)));
       first_anchor_.push_back(length(anchors_));
       if (j % 64 == 0) runtime.poll();
     }
@@ -170,7 +177,7 @@ class SparseMatrix : public Matrix {
   // The same pattern of entries.
   template <class T>
   SparseColumns<T> with_values(const T* values) const {
-    return {start_.data(), row_.data(), values};
+    return {start_.data(), row_.data(), values, common_.data()};
   }
 
  private:
@@ -232,6 +239,7 @@ class SparseMatrix : public Matrix {
   Indices start_;
   Buffer<std::uint32_t> row_;
   Buffer<double> value_;
+  Doubles common_;
   std::vector<Anchor> anchors_;
   Indices first_anchor_{0};  // by column, and one more
   std::vector<ColumnSummary> summaries_;
@@ -239,9 +247,12 @@ class SparseMatrix : public Matrix {
 
 class SinglePrecisionSparse : public Matrix {
  public:
-  SinglePrecisionSparse(const SparseMatrix& original, const double* values, Index count)
-      : original_(original), value_(count) {
-    convert(values, count, value_.data());
+  SinglePrecisionSparse(const SparseMatrix& original, const SparseColumns<double>& x)
+      : original_(original), value_(x.start[original.columns()]) {
+    for (Index j = 0; j < original.columns(); ++j) {
+      if (x.common[j] == 0)
+        convert(x.value + x.start[j], x.start[j + 1] - x.start[j], value_.data() + x.start[j]);
+    }
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
@@ -265,7 +276,7 @@ std::unique_ptr<Matrix> SparseMatrix::approximation() const {
                             column.squares < 4 * largest * largest * column.entries);
   });
   if (!serves) return nullptr;
-  return std::make_unique<SinglePrecisionSparse>(*this, value_.data(), start_.back());
+  return std::make_unique<SinglePrecisionSparse>(*this, with_values(value_.data()));
 }
 
 }  // namespace

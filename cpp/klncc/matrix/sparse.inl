@@ -7,41 +7,69 @@ KLNCC_INLINE void prefetch_ahead(const std::uint32_t* row, const T* rows) {
       __builtin_prefetch(rows + Index{row[kAhead]} * W + k);
 }
 
+// Stands for the values of an indicator column, whose common value is taken out of its sums.
+struct Ones {};
+
+template <class Row, class T>
+KLNCC_INLINE Row times(const Row& row, const T* value, Index k) {
+  return row * value[k];
+}
+template <class Row>
+KLNCC_INLINE const Row& times(const Row& row, Ones, Index) {
+  return row;
+}
+
+template <class T, int W, class Values>
+KLNCC_INLINE void add_column(const std::uint32_t* row, Values value, Span entries,
+                             const Pack<T, W>& multiple, T* rows) {
+  KLNCC_PRAGMA(GCC unroll 4) for (Index k = entries.begin; k < entries.end; ++k) {
+    prefetch_ahead<W>(row + k, rows);
+    T* place = rows + Index{row[k]} * W;
+    (Pack<T, W>::load(place) + times(multiple, value, k)).store(place);
+  }
+}
+
 template <class T, int W>
 void add_columns(const SparseColumns<T>& x, const Indices& columns, const Lane* coef, T* rows) {
-  using Row = Pack<T, W>;
-  const std::uint32_t* row = x.row;
-  const T* value = x.value;
   for (Index c = 0; c < length(columns); ++c) {
-    const Row multiple = Row::load(coef[c].value);
-    for (Index k = x.start[columns[c]], end = x.start[columns[c] + 1]; k < end; ++k) {
-      prefetch_ahead<W>(row + k, rows);
-      T* place = rows + Index{row[k]} * W;
-      (Row::load(place) + multiple * value[k]).store(place);
+    const auto multiple = Pack<T, W>::load(coef[c].value);
+    const Index j = columns[c];
+    const Span entries{x.start[j], x.start[j + 1]};
+    x.common[j] == 0
+        ? add_column(x.row, x.value, entries, multiple, rows)
+        : add_column(x.row, Ones(), entries, multiple * static_cast<T>(x.common[j]), rows);
+  }
+}
+
+template <int W, class T, class Values>
+KLNCC_INLINE Pack<double, W> dot_column(const std::uint32_t* row, Values value, Span entries,
+                                        const T* rows) {
+  using Row = Pack<T, W>;
+  // Several sums, so that an addition need not wait for the last.
+  constexpr int kSums = Row::kParts > 2 ? 2 : 4;
+  Row sums[kSums];
+  KLNCC_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = T{0};
+  Index k = entries.begin;
+  for (; k + kSums <= entries.end; k += kSums) {
+    KLNCC_UNROLL for (int s = 0; s < kSums; ++s) {
+      prefetch_ahead<W>(row + k + s, rows);
+      sums[s] += times(Row::load(rows + Index{row[k + s]} * W), value, k + s);
     }
   }
+  for (; k < entries.end; ++k) sums[0] += times(Row::load(rows + Index{row[k]} * W), value, k);
+  KLNCC_UNROLL for (int s = 1; s < kSums; ++s) sums[0] += sums[s];
+  return sums[0].template as<double>();
 }
 
 template <class T, int W>
 void dot_columns(const SparseColumns<T>& x, const Index* columns, Index count, const T* rows,
                  Lane* out) {
-  using Row = Pack<T, W>;
   for (Index c = 0; c < count; ++c) {
-    // Several sums, so that an addition need not wait for the last.
-    constexpr int kSums = W == 1 ? 4 : 2;
-    Row sums[kSums];
-    KLNCC_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = T{0};
-    Index k = x.start[columns[c]];
-    const Index end = x.start[columns[c] + 1];
-    for (; k + kSums <= end; k += kSums) {
-      KLNCC_UNROLL for (int s = 0; s < kSums; ++s) {
-        prefetch_ahead<W>(x.row + k + s, rows);
-        sums[s] += Row::load(rows + Index{x.row[k + s]} * W) * x.value[k + s];
-      }
-    }
-    for (; k < end; ++k) sums[0] += Row::load(rows + Index{x.row[k]} * W) * x.value[k];
-    KLNCC_UNROLL for (int s = 1; s < kSums; ++s) sums[0] += sums[s];
-    (Pack<double, W>::load(out[c].value) + sums[0].template as<double>()).store(out[c].value);
+    const Index j = columns[c];
+    const Span entries{x.start[j], x.start[j + 1]};
+    const auto sum = x.common[j] == 0 ? dot_column<W>(x.row, x.value, entries, rows)
+                                      : dot_column<W>(x.row, Ones(), entries, rows) * x.common[j];
+    (Pack<double, W>::load(out[c].value) + sum).store(out[c].value);
   }
 }
 
