@@ -265,8 +265,10 @@ class SinglePrecisionMatrix : public Matrix {
   const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
 
  private:
+  // A small matrix can spare the memory even if it gains less.
   static bool is_wide(const DenseMatrix& matrix) {
-    return 2 * matrix.columns() >= length(matrix.layout().position);
+    const Index rows = length(matrix.layout().position), columns = matrix.columns();
+    return columns * (rows * columns < kFloatsIfSmall ? 2 : 1) >= rows;
   }
 
   double step(Index column) const {
