@@ -101,7 +101,8 @@ py::array_t<double> information_of(const Study& study, const Array<double>& coef
   const Indices list = checked_columns(study, columns);
   const double* beta = vector_of(coef, study.matrix().columns());
   const Doubles matrix = without_gil(threads, [&](Runtime& runtime) {
-    return information(study, ordered_linear(study, beta, runtime).data(), list, runtime);
+    const Study& own = study.for_fitting();
+    return information(own, ordered_linear(own, beta, runtime).data(), list, runtime);
   });
   return to_array(matrix.data(), {length(list), length(list)});
 }

@@ -43,7 +43,8 @@ void predict(const Study& study, Coefficients coef, RowValues lp, Runtime& runti
 
 }  // namespace
 
-void evaluate(const Study& study, Coefficients coef, const Evaluation& out, Runtime& runtime) {
+void evaluate(const Study& whole, Coefficients coef, const Evaluation& out, Runtime& runtime) {
+  const Study& study = out.linear || out.residual ? whole : whole.for_fitting();
   const Index size = study.matrix().columns(), rows = study.rows();
   in_lanes(coef.count, rows, [&](Index first, int count, RowValues lanes) {
     predict(study, {coef.data + first * size, count}, lanes, runtime);

@@ -129,7 +129,9 @@ struct MatchedSets {
   Index count() const { return length(weight); }
 };
 
-// One case in each set: A = Σ weight · log Σ exp(lp).
+// One case in each set: A = Σ weight · log Σ exp(lp). With an empty `is_case`, the rows are the
+// controls alone, and each case's lp is zero. That form serves only for evaluating, and for
+// applying the curvature.
 std::shared_ptr<Likelihood> single_case_likelihood(MatchedSets sets);
 
 // Any number d of cases: A = Σ weight · log e_d(exp(lp)), with e_d the elementary symmetric

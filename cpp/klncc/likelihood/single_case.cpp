@@ -68,12 +68,13 @@ struct SingleCaseCurvature : Curvature {
 class SingleCase : public Likelihood {
  public:
   explicit SingleCase(MatchedSets sets) : sets_(std::move(sets)) {
-    case_row_.resize(sets_.count() + 1);
+    const bool cases = !sets_.is_case.empty();
+    case_row_.resize(cases ? sets_.count() + 1 : 0);
     for (Index i = 0, set = 0; i < length(sets_.is_case); set += sets_.is_case[i++])
       case_row_[set] = i;
     for (Index s = 0; s < sets_.count(); ++s) {
-      const Index size = sets_.start[s + 1] - sets_.start[s];
-      size_ = s == 0 || size == size_ ? size : 0;
+      const Index controls = sets_.start[s + 1] - sets_.start[s] - cases;
+      controls_ = s == 0 || controls == controls_ ? controls : 0;
     }
     unweighted_ = std::count(sets_.weight.begin(), sets_.weight.end(), 1.0) == sets_.count();
   }
@@ -99,14 +100,19 @@ class SingleCase : public Likelihood {
   template <class T>
   Lane softmax(RowsOf<T> lp, double observed, Runtime& runtime) const {
     const auto kernel = with_width(lp.width, [&](auto width) {
-      // One lane has so little work in a set that the loops over its rows would dominate.
-      if constexpr (width.value == 1) {
-        if (size_ == 3) return KLNCC_DISPATCH(softmax_by_set<1, 3, T>);
-        if (size_ == 4) return KLNCC_DISPATCH(softmax_by_set<1, 4, T>);
-        if (size_ == 5) return KLNCC_DISPATCH(softmax_by_set<1, 5, T>);
+      constexpr int W = width.value;
+      if (!case_row_.empty()) {
+        return controls_ == 1 ? KLNCC_DISPATCH(softmax_by_set<W, 1, true, T>)
+                              : KLNCC_DISPATCH(softmax_by_set<W, 0, true, T>);
       }
-      return size_ == 2 ? KLNCC_DISPATCH(softmax_by_set<width.value, 2, T>)
-                        : KLNCC_DISPATCH(softmax_by_set<width.value, 0, T>);
+      // One lane has so little work in a set that the loops over its rows would dominate.
+      if constexpr (W == 1) {
+        if (controls_ == 2) return KLNCC_DISPATCH(softmax_by_set<1, 2, false, T>);
+        if (controls_ == 3) return KLNCC_DISPATCH(softmax_by_set<1, 3, false, T>);
+        if (controls_ == 4) return KLNCC_DISPATCH(softmax_by_set<1, 4, false, T>);
+      }
+      return controls_ == 1 ? KLNCC_DISPATCH(softmax_by_set<W, 1, false, T>)
+                            : KLNCC_DISPATCH(softmax_by_set<W, 0, false, T>);
     });
     const double* weights = unweighted_ ? nullptr : sets_.weight.data();
     return kernel(sets_, case_row_.data(), weights, observed, lp.data, runtime);
@@ -114,7 +120,7 @@ class SingleCase : public Likelihood {
 
   MatchedSets sets_;
   Indices case_row_;
-  Index size_ = 0;  // of every set, or 0 if they differ
+  Index controls_ = 0;  // in every set, or 0 if they differ
   bool unweighted_;
 };
 

@@ -1,30 +1,31 @@
 // Returns −ℓ, and replaces lp by weight · (softmax(lp) − observed · ξ). Sets go in batches that
 // stay in cache, so that exp and log run over long arrays however small the sets are. Risks are
-// relative to the case's, which then needs no exp. `kSize` is every set's size, or 0 if they vary.
-template <int W, int kSize, class T>
+// relative to the case's, which then needs no exp. Without `kCases`, lp is already that: it has no
+// row for a case. `kControls` is the number in every set, or 0 if they vary.
+template <int W, int kControls, bool kCases, class T>
 Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double* unequal_weights,
                     double observed, T* lp, Runtime& runtime) {
   using Row = Pack<T, W>;
   constexpr Index kBatch = 1024 / W;
   const double* weight = sets.weight.data();
   const auto start = [starts = sets.start.data()](Index s) {
-    return kSize ? s * kSize : starts[s];
+    return kControls ? s * (kControls + kCases) : starts[s];
   };
   const auto controls_of = [start](Index s) {
-    return kSize ? kSize - 1 : start(s + 1) - start(s) - 1;
+    return kControls ? kControls : start(s + 1) - start(s) - kCases;
   };
   Lane loss;
   alignas(64) double totals[kBatch * W];
   for (Index first = 0; first < sets.count(); first += kBatch) {
     const Index last = std::min(first + kBatch, sets.count());
-    const Index controls = start(last) - start(first) - (last - first);
-    const Scratch<T> room(runtime, controls * W);
-    T* const risk = room.data();
+    const Index controls = start(last) - start(first) - (last - first) * kCases;
+    const Scratch<T> room(runtime, controls * W * kCases);
+    T* const risk = kCases ? room.data() : lp + start(first) * W;
     const auto risks_of = [=](Index s) {
-      return risk + (start(s) - start(first) - (s - first)) * W;
+      return risk + (start(s) - start(first) - (s - first) * kCases) * W;
     };
     // A set's k-th control is in its row k, or in the next if that is not before the case.
-    for (Index s = first; s < last; ++s) {
+    for (Index s = first; kCases && s < last; ++s) {
       const T* __restrict set = lp + start(s) * W;
       T* __restrict risks = risks_of(s);
       const Index own = case_row[s] - start(s);
@@ -43,16 +44,16 @@ Lane softmax_by_set(const MatchedSets& sets, const Index* case_row, const double
     }
     exponentiate(risk, controls * W);
     for (Index s = first; s < last; ++s) {
-      T* __restrict set = lp + start(s) * W;
-      const T* __restrict risks = risks_of(s);
-      const Index own = case_row[s] - start(s), count = controls_of(s);
+      T* set = lp + start(s) * W;
+      const T* risks = kCases ? risks_of(s) : set;
+      const Index count = controls_of(s), own = kCases ? case_row[s] - start(s) : count;
       Row others = Row::load(risks);
       for (Index k = 1; k < count; ++k) others += Row::load(risks + k * W);
       const Row total = others + 1, scale = Row(weight[s]) / total;
       total.store(totals + (s - first) * W);
       for (Index k = 0; k < count; ++k)
         (Row::load(risks + k * W) * scale).store(set + (k + (k >= own)) * W);
-      ((Row(1 - observed) - others * observed) * scale).store(set + own * W);
+      if (kCases) ((Row(1 - observed) - others * observed) * scale).store(set + own * W);
     }
     const double* weights = unequal_weights ? unequal_weights + first : nullptr;
     loss += sum_of_logarithms({totals, last - first, W}, weights);

@@ -1,7 +1,7 @@
 // A dense matrix is stored by column, as an anchor for each group and the rows' differences from
 // it. Products use the differences alone. That makes a matched-on column exactly zero, and keeps a
-// large shared constant from costing digits. A small group's anchor is its first row, which then
-// needs no difference: for pairs that halves the work. A large group's is near its mean.
+// large shared constant from costing digits. A small group's anchor is its case or its first row,
+// which then needs no difference: for pairs that halves the work. A large group's is near its mean.
 
 #include <numeric>
 
@@ -12,24 +12,33 @@
 namespace klncc {
 namespace {
 
-bool anchored_at_first_row(const Index* group_start, Index group) {
-  return group_start[group + 1] - group_start[group] <= 32;
+constexpr Index kNoRow = -1;
+
+Index anchor_row(const RowOrder& order, Index group) {
+  if (group < length(order.cases)) return order.cases[group];
+  const Index first = order.group_start[group];
+  return order.group_start[group + 1] - first <= kLargestSmallGroup ? first : kNoRow;
 }
 
 // Where the rows of the caller's array go.
 struct Layout {
   Indices group_start;
-  Indices position;  // in RowOrder, of each stored difference
-  Index stride;      // between stored columns
+  Positions position;  // in RowOrder, of each stored difference
+  Index stride;        // between stored columns
 
-  explicit Layout(const RowOrder& order) : group_start(order.group_start) {
-    position.reserve(order.rows());
+  explicit Layout(const RowOrder& order)
+      : group_start(order.group_start), position{order.rows(), {}} {
+    for (Index g = 0; g < order.groups(); ++g) position.count -= anchor_row(order, g) != kNoRow;
+    stride = padded_stride(position.count + kRowPadding);
+    if (position.count == order.rows()) return;
+    position.listed.resize(position.count + 1);
+    Index* next = position.listed.data();
     for (Index g = 0; g < order.groups(); ++g) {
-      for (Index i = group_start[g] + anchored_at_first_row(group_start.data(), g);
-           i < group_start[g + 1]; ++i)
-        position.push_back(i);
+      const Index anchor = anchor_row(order, g);
+      for (Index i = group_start[g], end = group_start[g + 1]; i < end; next += i++ != anchor)
+        *next = i;
     }
-    stride = padded_stride(length(position) + kRowPadding);
+    position.listed.pop_back();
   }
   Index groups() const { return length(group_start) - 1; }
 };
@@ -85,7 +94,7 @@ struct DenseSelection : ColumnsOf<DenseSelection> {
   DenseColumns<double> doubles;
   DenseColumns<Coarse> coarse;
 
-  explicit DenseSelection(const Indices& position)
+  explicit DenseSelection(const Positions& position)
       : floats(position), doubles(position), coarse(position) {}
 
   template <class R>
@@ -104,7 +113,7 @@ struct DenseSelection : ColumnsOf<DenseSelection> {
   double entries() const override {
     return static_cast<double>(length(floats.columns) + length(doubles.columns) +
                                length(coarse.columns)) *
-           length(doubles.position);
+           doubles.position.count;
   }
 };
 
@@ -125,7 +134,7 @@ class DenseMatrix : public Matrix {
                       });
     const double total = weights.empty() ? static_cast<double>(order.rows())
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
-    const Index rows = length(layout_.position);
+    const Index rows = layout_.position.count;
     for (Index j = 0; j < input.columns; ++j) {
       std::fill_n(stored.differences + j * stored.stride + rows, stored.stride - rows, 0.0);
       const StripSums& strip = sums[j / kLanes];
@@ -137,21 +146,28 @@ class DenseMatrix : public Matrix {
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
-    auto chosen = std::make_unique<DenseSelection>(layout_.position);
+    return select_on(layout_.position, columns);
+  }
+  std::unique_ptr<Columns> select_on(const Positions& position, const Indices& columns) const {
+    auto chosen = std::make_unique<DenseSelection>(position);
     chosen->doubles.places = all_of(length(columns));
     chosen->doubles.columns.reserve(columns.size());
     for (Index column : columns) chosen->doubles.columns.push_back(differences(column));
     return chosen;
   }
   bool divisible() const override { return true; }
-  std::unique_ptr<Matrix> approximation() const override;
+  std::shared_ptr<const Matrix> controls(Index count) const override;
+  std::unique_ptr<Matrix> approximation() const override {
+    return approximation_on(layout_.position);
+  }
+  std::unique_ptr<Matrix> approximation_on(const Positions& position) const;
   const std::vector<ColumnSummary>& summaries() const override { return summaries_; }
 
   std::shared_ptr<Matrix> copy_rows(const Indices& positions, const RowOrder& order,
                                     const Doubles& weights, Runtime& runtime) const override {
     // An anchor's own row takes the first of the zeros that pad the differences.
-    std::vector<StoredRows::Place> all(layout_.group_start.back(), {0, length(layout_.position)});
-    for (Index k = 0; k < length(layout_.position); ++k) all[layout_.position[k]].difference = k;
+    std::vector<StoredRows::Place> all(layout_.group_start.back(), {0, layout_.position.count});
+    for (Index k = 0; k < layout_.position.count; ++k) all[layout_.position[k]].difference = k;
     for (Index g = 0; g < layout_.groups(); ++g) {
       for (Index i = layout_.group_start[g]; i < layout_.group_start[g + 1]; ++i) all[i].anchor = g;
     }
@@ -163,15 +179,12 @@ class DenseMatrix : public Matrix {
   }
 
   void read_column(Index column, double* out) const override {
-    const double* difference = differences(column);
     const Index left = column / kLanes * kLanes, width = std::min<Index>(kLanes, columns() - left);
     const double* anchors = anchors_.data() + left * layout_.groups() + (column - left);
-    for (Index g = 0; g < layout_.groups(); ++g) {
-      const double anchor = anchors[g * width];
-      Index i = layout_.group_start[g];
-      if (anchored_at_first_row(layout_.group_start.data(), g)) out[i++] = anchor;
-      for (; i < layout_.group_start[g + 1]; ++i) out[i] = anchor + *difference++;
-    }
+    for (Index g = 0; g < layout_.groups(); ++g)
+      std::fill(out + layout_.group_start[g], out + layout_.group_start[g + 1], anchors[g * width]);
+    const double* difference = differences(column);
+    for (Index k = 0; k < layout_.position.count; ++k) out[layout_.position[k]] += difference[k];
   }
 
   const Layout& layout() const { return layout_; }
@@ -221,8 +234,9 @@ class Copies {
 // A wide matrix pays for floats only on its working set, and screens the rest as 16-bit integers.
 class SinglePrecisionMatrix : public Matrix {
  public:
-  explicit SinglePrecisionMatrix(const DenseMatrix& original)
+  SinglePrecisionMatrix(const DenseMatrix& original, const Positions& position)
       : original_(original),
+        position_(position),
         coarse_(original, is_wide(original) ? original.columns() : 0),
         floats_(original, room_for_floats()) {}
 
@@ -231,7 +245,7 @@ class SinglePrecisionMatrix : public Matrix {
                     [&](Index column, float* out) {
                       convert(original_.differences(column), original_.layout().stride, out);
                     });
-    auto chosen = std::make_unique<DenseSelection>(original_.layout().position);
+    auto chosen = std::make_unique<DenseSelection>(position_);
     chosen->floats.reserve(length(columns));
     for (Index place = 0; place < length(columns); ++place) {
       const Index column = columns[place];
@@ -250,7 +264,7 @@ class SinglePrecisionMatrix : public Matrix {
                       KLNCC_DISPATCH(count_steps)(original_.differences(column),
                                                   original_.layout().stride, step(column), out);
                     });
-    auto chosen = std::make_unique<DenseSelection>(original_.layout().position);
+    auto chosen = std::make_unique<DenseSelection>(position_);
     for (Index place = 0; place < exact; ++place)
       chosen->doubles.add(original_.differences(columns[place]), place);
     chosen->coarse.reserve(length(columns) - exact);
@@ -267,7 +281,7 @@ class SinglePrecisionMatrix : public Matrix {
  private:
   // A small matrix can spare the memory even if it gains less.
   static bool is_wide(const DenseMatrix& matrix) {
-    const Index rows = length(matrix.layout().position), columns = matrix.columns();
+    const Index rows = matrix.layout().position.count, columns = matrix.columns();
     return columns * (rows * columns < kFloatsIfSmall ? 2 : 1) >= rows;
   }
 
@@ -279,7 +293,7 @@ class SinglePrecisionMatrix : public Matrix {
   // cohort's risk sets or a wide matrix's integers. The other columns are used as they are.
   Index room_for_floats() const {
     const Layout& layout = original_.layout();
-    const bool large_groups = length(layout.position) == layout.group_start.back();
+    const bool large_groups = layout.position.count == layout.group_start.back();
     const double share = screens() ? kFloatsIfWide : large_groups ? kFloatsIfCohort : kFloats;
     const double affordable = layout.group_start.back() * (original_.columns() * share - 6);
     return std::min<Index>(original_.columns(),
@@ -289,17 +303,44 @@ class SinglePrecisionMatrix : public Matrix {
                           kFloatsIfSmall = 2e6;
 
   const DenseMatrix& original_;
+  const Positions& position_;
   mutable Copies<Coarse> coarse_;
   mutable Copies<float> floats_;
 };
 
-std::unique_ptr<Matrix> DenseMatrix::approximation() const {
+std::unique_ptr<Matrix> DenseMatrix::approximation_on(const Positions& position) const {
   // Sums of squares must stay well inside the range of a float.
   const bool in_range = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
     return column.largest_value == 0 ||
            (column.largest_value > 1e-10 && column.largest_value < 1e10);
   });
-  return in_range ? std::make_unique<SinglePrecisionMatrix>(*this) : nullptr;
+  return in_range ? std::make_unique<SinglePrecisionMatrix>(*this, position) : nullptr;
+}
+
+// The controls are the leading stored rows.
+class ControlsMatrix : public Matrix {
+ public:
+  ControlsMatrix(const DenseMatrix& whole, Index count) : whole_(whole), position_{count, {}} {}
+
+  std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
+    return whole_.select_on(position_, columns);
+  }
+  bool divisible() const override { return true; }
+  std::unique_ptr<Matrix> approximation() const override {
+    return whole_.approximation_on(position_);
+  }
+  void read_column(Index column, double* out) const override {
+    std::copy_n(whole_.differences(column), position_.count, out);
+  }
+  const std::vector<ColumnSummary>& summaries() const override { return whole_.summaries(); }
+
+ private:
+  const DenseMatrix& whole_;
+  Positions position_;
+};
+
+std::shared_ptr<const Matrix> DenseMatrix::controls(Index count) const {
+  return std::make_shared<ControlsMatrix>(*this, count);
 }
 
 }  // namespace

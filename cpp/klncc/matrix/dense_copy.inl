@@ -45,7 +45,7 @@ class Copier {
     Index rows, column;
   };
 
-  KLNCC_INLINE Wide read(Index position, Index column, Index width) const {
+  [[gnu::noinline]] Wide read(Index position, Index column, Index width) const {
     double values[kLanes];
     if constexpr (kReadsItself<Input>) {
       read_strip(input_, order_.source.data(), {position, position + 1}, column, values);
@@ -85,22 +85,25 @@ class Copier {
     const Wide origin = read(origin_, column, width);
     Wide anchor = Wide::load(sums.anchor.value), largest = Wide::load(sums.largest_value.value);
     Wide total = 0, total_squares = 0, squares = 0;
-    Index group = at.anchors, differences = 0;
+    Index group = at.anchors, differences = 0,
+          own = group > 0 ? anchor_row(order_, group - 1) : kNoRow;
     for (Index i = at.row, next = start[group]; i < last; ++i) {
       const Wide row = Wide::load(tile + W * (i - at.row)), shifted = row - origin;
       const Wide weighted = weights ? shifted * weights[i] : shifted;
       total += weighted, total_squares += weighted * shifted;
       if (i == next) {
-        const bool own = anchored_at_first_row(start, group);
-        anchor = own ? row : central_row(group, column, width);
+        own = anchor_row(order_, group);
+        anchor = own == kNoRow ? central_row(group, column, width)
+                 : own < last  ? Wide::load(tile + W * (own - at.row))
+                               : read(own, column, width);
         anchor.store(anchors + width * group);
         next = start[++group];
-        if (own) continue;
       }
       // Each difference takes the place of its own row, or of an earlier one.
       const Wide difference = row - anchor;
       squares += difference * difference, largest = max(largest, abs(difference));
-      difference.store(tile + W * differences++);
+      difference.store(tile + W * differences);
+      differences += i != own;
     }
     sums.total += total.to_lane(), sums.total_squares += total_squares.to_lane();
     sums.squares += squares.to_lane();

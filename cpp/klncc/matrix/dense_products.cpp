@@ -33,17 +33,18 @@ Index chunk_rows(int width) { return width == 1 ? 4096 : 1024; }
 
 // How many stored rows stand for rows before this one. Positions rise by one or more, so the
 // answer is no further from a guess than the guess's position is from the row.
-Index stored_before(const Indices& position, Index row) {
-  if (position.empty() || row > position.back()) return length(position);
-  const Index guess = static_cast<double>(row) / (position.back() + 1) * length(position),
-              reach = std::abs(position[guess] - row);
-  return std::lower_bound(position.begin() + std::max<Index>(guess - reach, 0),
-                          position.begin() + std::min(guess + reach, length(position)), row) -
-         position.begin();
+Index stored_before(const Positions& position, Index row) {
+  const auto& [count, listed] = position;
+  if (listed.empty() || row > listed.back()) return std::min(row, count);
+  const Index guess = static_cast<double>(row) / (listed.back() + 1) * count,
+              reach = std::abs(listed[guess] - row);
+  return std::lower_bound(listed.begin() + std::max<Index>(guess - reach, 0),
+                          listed.begin() + std::min(guess + reach, count), row) -
+         listed.begin();
 }
 
 template <class R>
-Chunk stored_rows(const Indices& position, RowsOf<R> values) {
+Chunk stored_rows(const Positions& position, RowsOf<R> values) {
   const Index first = stored_before(position, values.first);
   return {first, stored_before(position, values.first + values.rows) - first};
 }

@@ -12,15 +12,23 @@ constexpr Index kRowPadding = 16;
 
 using Coarse = std::int16_t;
 
+// The row of the study that each stored row stands for, ascending.
+struct Positions {
+  Index count;
+  Indices listed;  // empty if each stands for the row of its own number
+
+  Index operator[](Index stored) const { return listed.empty() ? stored : listed[stored]; }
+};
+
 // T is float or double or, for dense_correlate() alone, Coarse.
 template <class T>
 struct DenseColumns {
-  const Indices& position;  // the row of the study that each stored row stands for, ascending
+  const Positions& position;
   std::vector<const T*> columns;
   Indices places;  // of each column's entry in `coef` or `sums`
   Doubles steps;   // for integers, what 1 stands for in each column
 
-  explicit DenseColumns(const Indices& rows) : position(rows) {}
+  explicit DenseColumns(const Positions& rows) : position(rows) {}
   void reserve(Index count) { columns.reserve(count), places.reserve(count); }
   void add(const T* column, Index place) { columns.push_back(column), places.push_back(place); }
 };

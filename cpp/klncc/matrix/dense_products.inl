@@ -79,8 +79,8 @@ template <class T, int W, int L>
 }
 
 // Whether a chunk stands for consecutive rows of the study, as in a cohort.
-KLNCC_INLINE bool is_consecutive(const Index* position, Index rows) {
-  return position[rows - 1] - position[0] == rows - 1;
+KLNCC_INLINE bool is_consecutive(const Positions& position, Chunk chunk) {
+  return position[chunk.first + chunk.rows - 1] - position[chunk.first] == chunk.rows - 1;
 }
 
 template <class From, class To>
@@ -94,9 +94,9 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   using Row = Pack<R, W>;
   const auto [first, rows] = chunk;
   const Index padded = round_up(rows, kRowPadding);
-  const Index* position = x.position.data() + first;
-  Index next = first == 0 ? 0 : std::max<Index>(position[-1] + 1 - out.first, 0);
-  const bool plain = !add && is_consecutive(position, rows) && position[0] - out.first == next;
+  Index next = first == 0 ? 0 : std::max<Index>(x.position[first - 1] + 1 - out.first, 0);
+  const bool plain =
+      !add && is_consecutive(x.position, chunk) && x.position[first] - out.first == next;
   const bool in_place = std::is_same_v<T, R> && plain && padded == rows;
   if constexpr (std::is_same_v<T, R>) sums = in_place ? out[next] : sums;
   bool picked = false;
@@ -109,11 +109,12 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   if (plain) return copy_values(sums, rows * W, out[next]);
   if (add) {
     for (Index i = 0; i < rows; ++i) {
-      R* row = out.data + (position[i] - out.first) * W;
+      R* row = out.data + (x.position[first + i] - out.first) * W;
       (Row::load(row) + Row::load(sums + i * W)).store(row);
     }
     return;
   }
+  const Index* position = x.position.listed.data() + first;
   if constexpr (W == 1) {
     // Clearing all the rows at once is quicker than telling which of them need it.
     out.slice(next, position[rows - 1] - out.first - next).clear();
@@ -174,15 +175,16 @@ KLNCC_INLINE void correlate_coarse_run(const Coarse* const* columns, const Coars
 
 // A chunk's lanes, side by side and padded with zeros: where they are, or else in `packed`.
 template <class T, int W, class R>
-KLNCC_INLINE const T* lanes_of(const Index* position, Index rows, RowsOf<R> values, T* packed) {
-  const Index padded = round_up(rows, kRowPadding);
-  if (is_consecutive(position, rows)) {
-    const R* own = values[position[0] - values.first];
+KLNCC_INLINE const T* lanes_of(const Positions& all, Chunk chunk, RowsOf<R> values, T* packed) {
+  const Index rows = chunk.rows, padded = round_up(rows, kRowPadding);
+  if (is_consecutive(all, chunk)) {
+    const R* own = values[all[chunk.first] - values.first];
     if constexpr (std::is_same_v<T, R>) {
       if (padded == rows) return own;
     }
     copy_values(own, rows * W, packed);
   } else {
+    const Index* position = all.listed.data() + chunk.first;
     KLNCC_PRAGMA(GCC unroll 4)
     for (Index i = 0; i < rows; ++i)
       Pack<R, W>::load(values.data + (position[i] - values.first) * W).store(packed + i * W);
@@ -201,12 +203,12 @@ template <class T, int W, int L>
   Index step = std::is_same_v<T, Coarse> ? kRunOfFloats : padded;
   if constexpr (W > 1) {
     lanes = Woven<A, W, L>::template weave<false>(lanes, padded, room);
-    if (std::is_same_v<T, float> && length(x.position) < kManyRows)
+    if (std::is_same_v<T, float> && x.position.count < kManyRows)
       step = kRunOfFloats * Woven<A, W, L>::kRows;
   }
   // The processor does not foresee the jump from one short column to the next.
   [[maybe_unused]] const bool uncached =
-      length(x.columns) * length(x.position) * sizeof(T) > 16e6 && length(x.columns) > 500;
+      length(x.columns) * x.position.count * sizeof(T) > 16e6 && length(x.columns) > 500;
   for (Index j = some.begin; j < some.end; j += C) {
     const T* columns[2 * C];
     for (int c = 0; c < 2 * C; ++c)
@@ -238,8 +240,7 @@ template <class T, int W, int L>
 template <class T, int W, class R>
 void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Span some, RowsOf<R> values,
                      Arithmetic<T>* packed, Lane* out) {
-  const auto* lanes =
-      lanes_of<Arithmetic<T>, W>(x.position.data() + chunk.first, chunk.rows, values, packed);
+  const auto* lanes = lanes_of<Arithmetic<T>, W>(x.position, chunk, values, packed);
   (values.wanted <= kMost<W> ? correlate_lanes<T, W, kMost<W>>
                              : correlate_lanes<T, W, W>)(x, chunk, some, lanes, packed, out);
 }

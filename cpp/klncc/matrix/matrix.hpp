@@ -6,10 +6,15 @@
 
 namespace klncc {
 
+constexpr Index kLargestSmallGroup = 32;
+
 // The rows of a study, rearranged so that each group (a matched set or a stratum) is contiguous.
 struct RowOrder {
   Indices source;       // source[i] is the caller's row at position i
   Indices group_start;  // one more entry than there are groups
+  // If each group that carries information is a small set with one case, the positions of those
+  // cases. Otherwise it is empty.
+  Indices cases = {};
 
   Index rows() const { return length(source); }
   Index groups() const { return length(group_start) - 1; }
@@ -92,6 +97,10 @@ class Matrix {
 
   // Whether products can take a run of whole groups, and not only all the rows.
   virtual bool divisible() const = 0;
+
+  // Each control's difference from its case, for a RowOrder that lists the cases. It refers to this
+  // matrix, and serves only for products. Null if it would have to be copied.
+  virtual std::shared_ptr<const Matrix> controls(Index /*count*/) const { return nullptr; }
 
   // A faster, single-precision stand-in for use by one thread, or null if there is none.
   virtual std::unique_ptr<Matrix> approximation() const { return nullptr; }

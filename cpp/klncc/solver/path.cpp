@@ -249,9 +249,15 @@ class PathSolver {
   Indices aliased_;
 };
 
-PathResult solve_locally(const Problem& problem, const std::vector<Point>& points,
+Problem for_fitting(Problem problem) {
+  for (Block& block : problem.blocks) block.study = Study(block.study.for_fitting());
+  return problem;
+}
+
+PathResult solve_locally(const Problem& given, const std::vector<Point>& points,
                          const PathOptions& options, double* coef, Runtime& runtime,
                          Index guessed = 0) {
+  const Problem problem = for_fitting(given);
   const bool penalised = points[0].penalised();
   const Penalty none = Penalty::none(penalised ? 0 : problem.size());
   PathSolver solver(problem, penalised ? problem.penalty : none, length(points), runtime);
@@ -319,7 +325,8 @@ std::vector<LocalOptimum> other_optima(const Problem& problem, const Point& poin
   return {optima.begin() + 1, optima.end()};
 }
 
-double largest_lasso(const Problem& problem, const Doubles& linear_weights, Runtime& runtime) {
+double largest_lasso(const Problem& given, const Doubles& linear_weights, Runtime& runtime) {
+  const Problem problem = for_fitting(given);
   PathSolver solver(problem, problem.penalty, 1, runtime);
   solver.start(linear_weights, {});
   return solver.fit_null_model();

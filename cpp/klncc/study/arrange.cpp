@@ -74,6 +74,10 @@ class Arrangement {
     }
     first_group_[kKinds] = order.groups();
     place_rows(groups);
+    const auto small = [](const Group& group) { return group.rows <= kLargestSmallGroup; };
+    if (!present[kRiskSets] && !present[kSeveralCases] &&
+        std::all_of(groups.begin(), groups.end(), small))
+      find_cases();
   }
 
   Index first_row(int kind) const { return order.group_start[first_group_[kind]]; }
@@ -162,6 +166,15 @@ class Arrangement {
     }
   }
 
+  void find_cases() {
+    order.cases.resize(informative_groups() + 1);
+    Index* next = order.cases.data();
+    for (Index i = 0, end = first_row(kNoContrast); i < end;
+         next += outcome_.event[order.source[i++]])
+      *next = i;
+    order.cases.pop_back();
+  }
+
   const Outcome& outcome_;
   Index first_group_[kKinds + 1];
   double weighted_events_ = 0;
@@ -197,8 +210,29 @@ Doubles Study::arrange(const Outcome& outcome) {
   Doubles weights;
   if (outcome.weight) weights = arranged.gather<double>(outcome.weight, 0, outcome.rows);
   order_ = std::make_shared<RowOrder>(std::move(arranged.order));
-  if (outcome.offset) *this = with_added_offset(outcome.offset);
   return weights;
+}
+
+void Study::leave_out_cases(const Doubles& weights) {
+  const Index sets = length(order_->cases);
+  const Indices& start = order_->group_start;
+  const auto matrix = sets > 0 ? matrix_->controls(start[sets] - sets) : nullptr;
+  if (!matrix) return;
+  Study controls = without_caches();
+  controls.order_ = nullptr, controls.matrix_ = matrix, controls.segment_starts_ = {0};
+  std::vector<Part> parts;
+  const Index pieces = (start[sets] - sets) / kSegmentRows + 1;
+  for (Index k = 0; k < pieces; ++k) {
+    const Index first = sets * k / pieces, count = sets * (k + 1) / pieces - first;
+    MatchedSets run{Indices(count + 1), Doubles(count, 1.0), {}};
+    for (Index s = 0; s <= count; ++s) run.start[s] = start[first + s] - start[first] - s;
+    for (Index s = 0; !weights.empty() && s < count; ++s) run.weight[s] = weights[start[first + s]];
+    const Index rows = run.start.back();
+    parts.push_back({rows, single_case_likelihood(std::move(run))});
+    controls.segment_starts_.push_back(controls.rows() + rows);
+  }
+  controls.likelihood_ = concatenate(parts);
+  controls_ = std::make_shared<Study>(std::move(controls));
 }
 
 }  // namespace klncc

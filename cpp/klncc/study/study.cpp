@@ -12,13 +12,13 @@ Study Study::least_squares(SparseInput input, const Doubles& target, Runtime& ru
   Doubles offset(rows);
   std::transform(target.begin(), target.end(), offset.begin(), std::negate<>());
   study.offset_ = std::make_shared<Doubles>(std::move(offset));
-  study.segment_starts_ = {0, study.rows()};
+  study.segment_starts_ = {0, rows};
   study.contrasts_ = rows;
   return study;
 }
 
 Study Study::with_added_offset(const double* extra) const {
-  Study study = without_origin();
+  Study study = without_caches();
   Doubles offset = offset_ ? *offset_ : Doubles(rows());
   const RowOrder& order = *order_;
   // As in the matrix, a constant that a group shares is left out.
@@ -28,6 +28,17 @@ Study Study::with_added_offset(const double* extra) const {
       offset[i] += extra[order.source[i]] - anchor;
     }
   }
+  if (controls_) {
+    Study controls = controls_->without_caches();
+    Doubles from_case;
+    for (Index g = 0; g < length(order.cases); ++g) {
+      for (Index i = order.group_start[g]; i < order.group_start[g + 1]; ++i) {
+        if (i != order.cases[g]) from_case.push_back(offset[i] - offset[order.cases[g]]);
+      }
+    }
+    controls.offset_ = std::make_shared<Doubles>(std::move(from_case));
+    study.controls_ = std::make_shared<Study>(std::move(controls));
+  }
   study.offset_ = std::make_shared<Doubles>(std::move(offset));
   return study;
 }
@@ -35,27 +46,28 @@ Study Study::with_added_offset(const double* extra) const {
 Study Study::with_linear_term(const double* slopes) const {
   Doubles ordered;
   for (Index row : order_->source) ordered.push_back(slopes[row]);
-  Study study = without_origin();
+  Study study = without_caches();
   study.likelihood_ = add_linear_term(likelihood_, std::move(ordered));
   return study;
 }
 
 Study Study::with_matrix(const DenseInput<double>& input, Runtime& runtime) const {
-  Study study = without_origin();
+  Study study = without_caches();
   study.matrix_ = make_matrix(input, *order_, {}, runtime);
   return study;
 }
 
 Study Study::with_likelihood(std::shared_ptr<const Likelihood> likelihood) const {
-  Study study = without_origin();
+  Study study = without_caches();
   study.likelihood_ = std::move(likelihood);
   study.segment_starts_ = {0, rows()};
   return study;
 }
 
-Study Study::without_origin() const {
+Study Study::without_caches() const {
   Study study = *this;
   study.origin_ = std::make_shared<std::shared_ptr<const Origin>>();
+  study.controls_ = nullptr;
   return study;
 }
 

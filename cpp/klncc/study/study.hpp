@@ -29,6 +29,8 @@ class Study {
     const Doubles weights = arrange(outcome);
     matrix_ = make_matrix(input, *order_, weights, runtime);
     if (!matrix_->divisible()) segment_starts_ = {0, rows()};
+    leave_out_cases(weights);
+    if (outcome.offset) *this = with_added_offset(outcome.offset);
   }
 
   // Rows R and targets t that add ½‖Rβ − t‖² to an objective.
@@ -41,7 +43,11 @@ class Study {
   Study with_matrix(const DenseInput<double>& input, Runtime& runtime) const;
   Study with_likelihood(std::shared_ptr<const Likelihood> likelihood) const;
 
-  Index rows() const { return order_->rows(); }
+  // A study with the same −ℓ at every β, which is quicker to fit. Where it can, it has a row only
+  // for each control, as a difference from the case. It has no order(), and must not outlive this.
+  const Study& for_fitting() const { return controls_ ? *controls_ : *this; }
+
+  Index rows() const { return segment_starts_.back(); }
   const RowOrder& order() const { return *order_; }
   const Matrix& matrix() const { return *matrix_; }
   std::shared_ptr<const Matrix> shared_matrix() const { return matrix_; }
@@ -75,13 +81,15 @@ class Study {
  private:
   Study() = default;
   Doubles arrange(const Outcome& outcome);
-  Study without_origin() const;
+  void leave_out_cases(const Doubles& weights);
+  Study without_caches() const;
 
   std::shared_ptr<const RowOrder> order_;
   std::shared_ptr<const Matrix> matrix_;
   std::shared_ptr<const Likelihood> likelihood_;
   std::shared_ptr<const CoxLikelihood> cox_;
   std::shared_ptr<const Doubles> offset_;
+  std::shared_ptr<const Study> controls_;
   std::shared_ptr<std::shared_ptr<const Origin>> origin_ =
       std::make_shared<std::shared_ptr<const Origin>>();
   Indices segment_starts_;
