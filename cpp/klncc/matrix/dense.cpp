@@ -76,7 +76,6 @@ void read_strip(const StoredRows& input, const Index* rows, Span run, Index colu
 // Running sums of 16 columns: weighted moments about one row, and sums of the differences.
 struct StripSums {
   Lane total, total_squares, largest_value, squares;
-  Lane anchor;  // of the group that the copy has reached
 };
 
 }  // namespace

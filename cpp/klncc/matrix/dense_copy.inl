@@ -1,9 +1,39 @@
-// Copies the caller's array into the stored layout, 16 columns and 128 rows at a time. The
+// Copies the caller's array into the stored layout, 16 columns and 64 rows at a time. The
 // arithmetic runs across the columns, and the tile is turned on its side while it is in cache.
 
 template <class Input>
 constexpr bool kReadsItself =
     std::is_same_v<Input, NumberArray> || std::is_same_v<Input, StoredRows>;
+
+// Of the next tile: so many rows further down, and from this column.
+struct Place {
+  Index rows, column;
+};
+
+// Brings the next tile's rows from memory, one at a time, if the input lies by row.
+template <class Input>
+struct RowsAhead {
+  const char* corner = nullptr;
+  const Index* source;
+  Index rows, last_row, down = 0, size = 0;  // the last two in bytes
+
+  KLNCC_INLINE RowsAhead(const Input& input, const RowOrder& order, Place next)
+      : source(order.source.data()), rows(next.rows), last_row(order.rows() - 1) {
+    if constexpr (!kReadsItself<Input>) {
+      size = sizeof(*input.data), down = input.row_stride * size;
+      if (input.column_stride == 1)
+        corner = reinterpret_cast<const char*>(input.data + next.column);
+    }
+  }
+
+  template <int W>
+  KLNCC_INLINE void ask_for(Index row) const {
+    if (!corner) return;
+    const char* first = corner + source[std::min(row + rows, last_row)] * down;
+    for (Index c = 0; c < W; c += 8) __builtin_prefetch(first + c * size, 0, 2);
+    __builtin_prefetch(first + (W - 1) * size, 0, 2);
+  }
+};
 
 // The input is a DenseInput, which is read here, or one that reads itself. A tile has
 // W lanes, which are 8 for a matrix no wider than that.
@@ -25,27 +55,23 @@ class Copier {
       for (Cursor at, next; at.row < order_.rows(); at = next) {
         for (Index column = left; column < right; column += kLanes) {
           const bool wraps = column + kLanes == right;
-          fetch(at, column, wraps ? Place{kRows, left} : Place{0, column + kLanes});
-          next = store_tile(at, column, sums[column / kLanes]);
+          fetch(at, column);
+          next = store_tile(at, column, wraps ? Place{kRows, left} : Place{0, column + kLanes},
+                            sums[column / kLanes]);
         }
       }
     }
   }
 
  private:
-  static constexpr Index kRows = 128;
+  static constexpr Index kRows = 64;
 
   // How many rows, anchors and differences come before a tile.
   struct Cursor {
     Index row = 0, anchors = 0, differences = 0;
   };
 
-  // Of the next tile: so many rows further down, and from this column.
-  struct Place {
-    Index rows, column;
-  };
-
-  [[gnu::noinline]] Wide read(Index position, Index column, Index width) const {
+  KLNCC_INLINE Wide read(Index position, Index column, Index width) const {
     double values[kLanes];
     if constexpr (kReadsItself<Input>) {
       read_strip(input_, order_.source.data(), {position, position + 1}, column, values);
@@ -59,9 +85,7 @@ class Copier {
     const Index offset =
         order_.source[position] * input_.row_stride + column * input_.column_stride;
     const auto* row = input_.data + offset;
-    // Lanes past the last column are never used, so they may hold the start of the next row.
-    if (input_.column_stride == 1 && (width == W || offset + W <= contiguous_))
-      return Wide::load(row).store(lanes);
+    if (input_.column_stride == 1 && width == W) return Wide::load(row).store(lanes);
     Wide(0).store(lanes);
     for (Index c = 0; c < width; ++c) lanes[c] = row[c * input_.column_stride];
   }
@@ -76,48 +100,63 @@ class Copier {
     return origin + sum * (1.0 / 16);
   }
 
-  Cursor store_tile(Cursor at, Index column, StripSums& sums) {
+  // Finds the anchors of the tile's groups, and returns the next group.
+  Index find_anchors(Cursor at, Index last, Index column, Index width) {
+    const double* anchors = stored_.anchors + column * order_.groups();
+    Index group = at.anchors;
+    if (group > 0) {
+      anchor_rows_[0] = anchor_row(order_, group - 1);
+      Wide::load(anchors + width * (group - 1)).store(anchors_);
+    }
+    for (const Index* start = order_.group_start.data(); start[group] < last; ++group) {
+      const Index own = anchor_rows_[group - at.anchors + 1] = anchor_row(order_, group);
+      const Wide anchor = own == kNoRow ? central_row(group, column, width)
+                          : own < last  ? Wide::load(tile_ + W * (own - at.row))
+                                        : read(own, column, width);
+      anchor.store(anchors_ + W * (group - at.anchors + 1));
+    }
+    return group;
+  }
+
+  // Meanwhile it asks for the tile `ahead`, if the input lies by row.
+  Cursor store_tile(Cursor at, Index column, Place ahead, StripSums& sums) {
     const Index last = std::min(at.row + kRows, order_.rows());
     const Index width = std::min<Index>(kLanes, input_.columns - column);
+    const Index next = find_anchors(at, last, column, width);
     const Index* start = order_.group_start.data();
     const double* weights = weights_.empty() ? nullptr : weights_.data();
-    double *anchors = stored_.anchors + column * order_.groups(), *tile = tile_;
+    double* anchors = stored_.anchors + column * order_.groups();
     const Wide origin = read(origin_, column, width);
-    Wide anchor = Wide::load(sums.anchor.value), largest = Wide::load(sums.largest_value.value);
-    Wide total = 0, total_squares = 0, squares = 0;
-    Index group = at.anchors, differences = 0,
-          own = group > 0 ? anchor_row(order_, group - 1) : kNoRow;
-    for (Index i = at.row, next = start[group]; i < last; ++i) {
-      const Wide row = Wide::load(tile + W * (i - at.row)), shifted = row - origin;
-      const Wide weighted = weights ? shifted * weights[i] : shifted;
-      total += weighted, total_squares += weighted * shifted;
-      if (i == next) {
-        own = anchor_row(order_, group);
-        anchor = own == kNoRow ? central_row(group, column, width)
-                 : own < last  ? Wide::load(tile + W * (own - at.row))
-                               : read(own, column, width);
-        anchor.store(anchors + width * group);
-        next = start[++group];
+    Wide total = 0, total_squares = 0, squares = 0, largest = Wide::load(sums.largest_value.value);
+    Index differences = 0;
+    const RowsAhead<Input> later(input_, order_, ahead);
+    for (Index group = std::max<Index>(at.anchors - 1, 0), i = at.row; group < next; ++group) {
+      const Wide anchor = Wide::load(anchors_ + W * (group - at.anchors + 1));
+      const Index own = anchor_rows_[group - at.anchors + 1];
+      anchor.store(anchors + width * group);
+      for (const Index end = std::min(start[group + 1], last); i < end; ++i) {
+        later.template ask_for<W>(i);
+        const Wide row = Wide::load(tile_ + W * (i - at.row)), shifted = row - origin;
+        const Wide weighted = weights ? shifted * weights[i] : shifted, difference = row - anchor;
+        total += weighted, total_squares += weighted * shifted;
+        squares += difference * difference, largest = max(largest, abs(difference));
+        // Each difference takes the place of its own row, or of an earlier one.
+        difference.store(tile_ + W * differences);
+        differences += i != own;
       }
-      // Each difference takes the place of its own row, or of an earlier one.
-      const Wide difference = row - anchor;
-      squares += difference * difference, largest = max(largest, abs(difference));
-      difference.store(tile + W * differences);
-      differences += i != own;
     }
     sums.total += total.to_lane(), sums.total_squares += total_squares.to_lane();
-    sums.squares += squares.to_lane();
-    largest.store(sums.largest_value.value), anchor.store(sums.anchor.value);
-    turn<W>(tile, differences, width, place_of(at, column), stored_.stride);
-    return {last, group, at.differences + differences};
+    sums.squares += squares.to_lane(), sums.largest_value = largest.to_lane();
+    turn<W>(tile_, differences, width, place_of(at, column), stored_.stride);
+    return {last, next, at.differences + differences};
   }
 
   double* place_of(Cursor at, Index column) const {
     return stored_.differences + column * stored_.stride + at.differences;
   }
 
-  // Fills the tile. Meanwhile it asks for its place in the copy and, by row, for the next tile.
-  void fetch(Cursor at, Index column, Place next) {
+  // Fills the tile. Meanwhile it asks for its place in the copy.
+  void fetch(Cursor at, Index column) {
     const Index first = at.row, last = std::min(first + kRows, order_.rows());
     const Index width = std::min<Index>(kLanes, input_.columns - column);
     const Index* source = order_.source.data();
@@ -128,6 +167,10 @@ class Copier {
       constexpr Index kLine = 8, kSize = sizeof(T);
       const Index rows = order_.rows(), down = input_.row_stride, across = input_.column_stride;
       const double* place = place_of(at, column);
+      // Lanes past the last column are never used, so they may hold the start of the next row.
+      const Index safe = width == W               ? std::numeric_limits<Index>::max()
+                         : down == input_.columns ? rows * down - column - W
+                                                  : std::numeric_limits<Index>::min();
       const T* corner = input_.data + column * across;
       for (Index top = first; top < last; top += kLine) {
         const Index end = std::min(top + kLine, last);
@@ -140,10 +183,9 @@ class Copier {
           continue;
         }
         for (Index i = top; i < end; ++i, lanes += W) {
-          const T* later =
-              input_.data + source[std::min(i + next.rows, rows - 1)] * down + next.column;
-          for (Index c : {0, W / 2, W - 1}) __builtin_prefetch(later + c, 0, 2);
-          read_row(i, column, width, lanes);
+          const Index offset = source[i] * down;
+          offset <= safe ? Wide::load(corner + offset).store(lanes)
+                         : read_row(i, column, width, lanes);
         }
       }
     }
@@ -154,9 +196,9 @@ class Copier {
   const Doubles& weights_;
   Stored stored_;
   const Index origin_ = heaviest_row(weights_);
-  const Index contiguous_ = input_.row_stride == input_.columns ? order_.rows() * input_.columns
-                                                                : std::numeric_limits<Index>::min();
-  alignas(64) double tile_[kRows * W];
+  // The first anchor is of the group that the last tile reached, and the rest begin in this one.
+  Index anchor_rows_[kRows + 1];
+  alignas(64) double anchors_[(kRows + 1) * W], tile_[kRows * W];
 };
 
 template <class Input>
