@@ -6,21 +6,23 @@ namespace klncc {
 namespace {
 
 // In units of the last move. A straight line is no guide further out.
-constexpr double kLongestExtrapolation = 20;
+constexpr double kLongestExtrapolation = 40;
+// A parabola passes through the point so many before the latest. It reaches no further out than a
+// multiple of that way back, and serves only if few coefficients have entered or left since.
+constexpr int kPointsBack = 5;
+constexpr double kLongestParabola = 3, kMostChanged = 0.1;
 
 }  // namespace
 
-void Predictor::start_at(const Point& point) {
-  earlier_ = latest_ = point;
-  earlier_lane_ = latest_lane_ = 0;
-}
+void Predictor::start_at(const Point& point) { earliest_ = earlier_ = latest_ = {point}; }
 
 void Predictor::remember(const Stops& batch, LaneMask converged) {
-  latest_lane_ = static_cast<int>(batch.size()) - 1;
-  earlier_lane_ = std::max(latest_lane_ - 2, 0);
-  if (!converged[earlier_lane_]) earlier_lane_ = latest_lane_;
-  latest_ = batch[latest_lane_].point;
-  earlier_ = batch[earlier_lane_].point;
+  const int last = static_cast<int>(batch.size()) - 1;
+  const auto back = [&](int points) {
+    const int lane = points <= last && converged[last - points] ? last - points : last;
+    return Solved{batch[lane].point, lane};
+  };
+  earliest_ = back(kPointsBack), earlier_ = back(1), latest_ = back(0);
 }
 
 // How far `next` lies beyond the latest point, in units of the move from the earlier one.
@@ -30,36 +32,53 @@ double Predictor::distance_to(const Point& next) const {
     along += (latest - earlier) * (wanted - latest);
     squares += (latest - earlier) * (latest - earlier);
   };
-  add(earlier_.lasso + earlier_.ridge, latest_.lasso + latest_.ridge, next.lasso + next.ridge);
-  for (Index e = 0; e < length(next.linear_weights); ++e) {
-    add(earlier_.linear_weights[e], latest_.linear_weights[e], next.linear_weights[e]);
+  const Point &earlier = earlier_.point, &latest = latest_.point;
+  add(earlier.lasso + earlier.ridge, latest.lasso + latest.ridge, next.lasso + next.ridge);
+  for (Index e = 0; e < length(next.linear_weights); ++e)
+    add(earlier.linear_weights[e], latest.linear_weights[e], next.linear_weights[e]);
+  return squares > 0 ? along / squares : 0;
+}
+
+bool Predictor::was_smooth(const Indices& support, const Lanes& theta) const {
+  Index active = 0, changed = 0;
+  for (Index j : support) {
+    const double now = theta[j][latest_.lane], then = theta[j][earliest_.lane];
+    active += now != 0, changed += (now != 0 || then != 0) && now * then <= 0;
   }
-  return squares > 0 ? std::clamp(along / squares, 0.0, kLongestExtrapolation) : 0;
+  return changed <= kMostChanged * active;
 }
 
 void Predictor::predict(const Stops& batch, const SmoothPart& smooth, const Indices& support,
                         Iterate& current, Iterate& trial) const {
   Lane distance;
   for (int lane = 0; lane < kLanes; ++lane)
-    distance[lane] = distance_to(stop_in(batch, lane).point);
-  current.value = current.loss = current.loss[latest_lane_];
-  current.target_loss = current.target_loss[latest_lane_];
+    distance[lane] =
+        std::clamp(distance_to(stop_in(batch, lane).point), 0.0, kLongestExtrapolation);
+  const double back = -distance_to(earliest_.point);
+  const bool bends = back > 2 && largest(distance) <= kLongestParabola * back &&
+                     was_smooth(support, current.theta);
+  const Lane bend = bends ? distance * (distance + 1.0) / (back * (back - 1)) : Lane();
+  // Returns the latest of value(solution), and the change from there to each stop.
+  const auto extrapolate = [&](auto value) {
+    const double latest = value(latest_), move = latest - value(earlier_);
+    return std::pair(latest, distance * move + bend * (value(earliest_) - latest + back * move));
+  };
+  current.value = current.loss = current.loss[latest_.lane];
+  current.target_loss = current.target_loss[latest_.lane];
   vectorised([&] {
     for (Index j = 0; j < smooth.size(); ++j) {
-      const auto loss_gradient = [&](int lane, const Point& point) {
-        return current.gradient[j][lane] - smooth.linear_slope(j, point.linear_weights);
-      };
-      const double gradient = loss_gradient(latest_lane_, latest_);
-      const double move = gradient - loss_gradient(earlier_lane_, earlier_);
+      const auto [gradient, change] = extrapolate([&](const Solved& at) {
+        return current.gradient[j][at.lane] - smooth.linear_slope(j, at.point.linear_weights);
+      });
       current.gradient[j] = smooth.linear_slope(j) + gradient;
-      trial.gradient[j] = distance * move + current.gradient[j];
+      trial.gradient[j] = change + current.gradient[j];
     }
     for (Index j : support) {
-      const double theta = current.theta[j][latest_lane_],
-                   move = theta - current.theta[j][earlier_lane_];
+      const auto [theta, change] =
+          extrapolate([&](const Solved& at) { return current.theta[j][at.lane]; });
       current.theta[j] = theta;
       if (theta != 0) current.value += smooth.linear_slope(j) * theta;
-      trial.theta[j] = theta == 0 ? Lane() : distance * move + theta;
+      trial.theta[j] = theta == 0 ? Lane() : change + theta;
     }
   });
 }

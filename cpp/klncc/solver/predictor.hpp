@@ -4,7 +4,8 @@
 
 namespace klncc {
 
-// Guesses the solutions of a batch from two of the last one, along a straight line.
+// Guesses the solutions of a batch from some of the last one: along a straight line or, where the
+// path has been smooth, along a parabola.
 class Predictor {
  public:
   // Lane 0 of the current iterate holds the solution at `point`.
@@ -18,10 +19,15 @@ class Predictor {
                Iterate& current, Iterate& trial) const;
 
  private:
-  double distance_to(const Point& next) const;
+  struct Solved {
+    Point point;
+    int lane = 0;
+  };
 
-  Point earlier_, latest_;
-  int earlier_lane_ = 0, latest_lane_ = 0;
+  double distance_to(const Point& next) const;
+  bool was_smooth(const Indices& support, const Lanes& theta) const;
+
+  Solved earliest_, earlier_, latest_;
 };
 
 }  // namespace klncc
