@@ -24,11 +24,11 @@ void solve_directly(Square<T> gram, DirectSolver<T>& direct, const Subproblem& s
 template <class T>
 Index descend_and_polish(Square<T> gram, DirectSolver<T>& direct, const Subproblem& subproblem,
                          Lane first_residual, Lanes& x, Runtime& runtime) {
-  const Index most = subproblem.may_be_unbounded
+  const Index most = subproblem.finish == Finish::kAtOnce
                          ? kSweepsIfUnbounded
                          : kFactorSweeps + gram.size / kCoefficientsPerFactorSweep;
   auto [left, sweeps] = coordinate_descent(gram, subproblem, most, first_residual, x, runtime);
-  if (subproblem.may_be_unbounded) return sweeps;
+  if (subproblem.finish != Finish::kDirectly) return sweeps;
   for (int round = 0; round < kMostPolishes && left.any(); ++round) {
     solve_directly(gram, direct, subproblem, left, x, runtime);
     left &= coordinate_descent(gram, subproblem, 1, first_residual, x, runtime).left;
@@ -61,7 +61,7 @@ void GramSolver<T>::minimise(Square<T> gram, Subproblem subproblem, Lanes& x) {
   if constexpr (std::is_same_v<T, float>) {
     if (prepare_elimination(gram, subproblem)) {
       Subproblem rest = elimination_.reduce(subproblem);
-      rest.may_be_unbounded = subproblem.may_be_unbounded;
+      rest.finish = subproblem.finish;
       Lanes remaining = rest.theta;
       descend_and_polish(elimination_.remainder(), remainder_, rest, 0.0, remaining, runtime_);
       subproblem.lanes = elimination_.recover(subproblem, remaining, x);

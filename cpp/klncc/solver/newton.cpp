@@ -46,6 +46,7 @@ constexpr int kLeastBeforeLookingOut = 4;
 
 // Relative KKT violations: the active columns are plain, or may yet change wholesale.
 constexpr double kSettledViolation = 0.03, kUnsettledViolation = 0.3;
+constexpr int kMostUnsettled = 4;  // iterations; after them, slow descent may be the cause
 // Gradients still move, so the working set also holds the columns within a margin of their bound.
 constexpr double kMarginPerViolation = 0.4, kLeastMargin = 0.02, kMostMargin = 0.05;
 // Pruning repays its disruption only for more columns, and more iterations to go, than these.
@@ -341,8 +342,16 @@ class Newton {
     const Lane reduction = max(schedule_.subproblem_reduction(),
                                batch_.target * kSubproblemTarget / max(residual_, kLeastDivisor));
     return state_.model.minimise(state_.set, std::move(at), batch_.strength,
-                                 safeguarded_ ? kSafeguardedReduction : reduction, lanes,
-                                 !safeguarded_ && open_.count() > 1 && looks_unbounded());
+                                 safeguarded_ ? kSafeguardedReduction : reduction, lanes, finish());
+  }
+
+  // Until the active columns settle, a wide problem can have more of them than the data can tell
+  // apart, and solving for those directly takes as long as all the rest of a path.
+  Finish finish() const {
+    if (safeguarded_ || open_.count() == 1) return Finish::kDirectly;
+    if (looks_unbounded()) return Finish::kAtOnce;
+    return !settled_ && schedule_.iteration() <= kMostUnsettled ? Finish::kAsItIs
+                                                                : Finish::kDirectly;
   }
 
   void propose(const Lanes& x, LaneMask accepted) {

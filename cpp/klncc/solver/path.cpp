@@ -206,12 +206,13 @@ class PathSolver {
   }
 
   // A Newton step from the guess, with its guessed gradient, finds the columns that enter and leave
-  // without a pass over the data. With an old Hessian and many columns, a batch's later lanes can
-  // have almost no minimum, so that step is cut short too.
+  // without a pass over the data.
   void correct_guess(const Batch& batch) {
+    const Finish finish = may_be_unbounded(batch, smooth_) ? Finish::kAtOnce
+                          : batch.count > 1                ? Finish::kAsItIs
+                                                           : Finish::kDirectly;
     const Lanes x = state_.model.minimise(state_.set, state_.set.linearisation(state_.trial),
-                                          batch.strength, kGuessReduction, batch.lanes(),
-                                          batch.count > 1 || may_be_unbounded(batch, smooth_));
+                                          batch.strength, kGuessReduction, batch.lanes(), finish);
     const Lane step_size = trusted_step_size(state_.trial.theta, x, state_.set, smooth_);
     for (Index i = 0; i < length(x); ++i) {
       Lane& theta = state_.trial.theta[members()[i]];

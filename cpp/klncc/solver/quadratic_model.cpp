@@ -135,7 +135,7 @@ Doubles QuadraticModel::typical_curvatures(const WorkingSet& set) const {
 }
 
 Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
-                               const Lane& reduction, LaneMask lanes, bool may_be_unbounded) {
+                               const Lane& reduction, LaneMask lanes, Finish finish) {
   const Indices& members = set.coefficients();
   const double size = length(members);
   Subproblem subproblem{set.penalty(),
@@ -146,7 +146,7 @@ Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const St
                         lanes,
                         typical_curvatures(set),
                         smooth_.entries(members) / (size * (size + kCoordinateCycles) + 1),
-                        may_be_unbounded};
+                        finish};
   const bool ridge_only = !any_nonzero(strength.lasso);
   usual_multiple_ = ridge_only                                             ? kRidgeMultiple
                     : strength.ridge[0] > kMostlyRidge * strength.lasso[0] ? kMostlyRidgeMultiple

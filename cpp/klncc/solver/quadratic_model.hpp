@@ -30,7 +30,7 @@ class QuadraticModel {
 
   // Returns the minimiser, by place in the working set.
   Lanes minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
-                 const Lane& reduction, LaneMask lanes, bool may_be_unbounded);
+                 const Lane& reduction, LaneMask lanes, Finish finish);
 
   // The smallest share of a column's typical curvature that the earlier columns leave unexplained.
   double independence(const WorkingSet& set);

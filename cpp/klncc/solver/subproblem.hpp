@@ -7,6 +7,13 @@
 
 namespace klncc {
 
+// What to do when descent is slow.
+enum class Finish {
+  kDirectly,  // solve the lanes that are left one by one
+  kAsItIs,    // leave them, since the active columns will yet change
+  kAtOnce,    // leave them after a few sweeps, since there may be no minimum
+};
+
 struct Subproblem {
   const Penalty& penalty;
   const Strength& strength;
@@ -14,8 +21,8 @@ struct Subproblem {
   Lane reduction;  // stop when the residual has fallen to this share of its first value
   LaneMask lanes;  // the others' results are ignored
   Doubles typical_curvature;
-  double sweeps_per_pass;         // how many sweeps of the Gram matrix cost one pass over the data
-  bool may_be_unbounded = false;  // then a slow descent is cut short, and not finished directly
+  double sweeps_per_pass;  // how many sweeps of the Gram matrix cost one pass over the data
+  Finish finish = Finish::kDirectly;
 
   Index size() const { return length(theta); }
   int leading_lanes() const { return 64 - __builtin_clzll(lanes.to_ullong()); }  // to the last one
