@@ -15,17 +15,19 @@ constexpr double kTrustedGrowth = 2, kTrustedMove = 8;
 
 StepReport::StepReport(const Iterate& current, const Iterate& trial, const WorkingSet& set,
                        const Penalty& penalty, const Strength& strength) {
-  Lane penalty_change, before, after;
+  Lane penalty_change, before, after, size;
   vectorised([&] {
     for (Index j : set.coefficients()) {
       const Lane step = trial.theta[j] - current.theta[j];
       before += current.gradient[j] * step;
       after += trial.gradient[j] * step;
+      size += step * step * penalty.ridge_weight[j];
     }
     for (Index group : set.groups()) {
       penalty_change += penalty.change(group, current.theta.data(), trial.theta.data(), strength);
     }
   });
+  squares = size;
   slope = before + penalty_change;
   end_slope = after + penalty_change;
   change = trial.value - current.value + penalty_change;

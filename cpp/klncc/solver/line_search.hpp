@@ -9,6 +9,7 @@ struct StepReport {
   Lane slope;      // the first-order change of the objective, from the current point
   Lane end_slope;  // the same with the gradient at the trial point
   Lane change;     // the observed change
+  Lane squares;    // of the step, as the ridge weighs them
 
   StepReport(const Iterate& current, const Iterate& trial, const WorkingSet& set,
              const Penalty& penalty, const Strength& strength);

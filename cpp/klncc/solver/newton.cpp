@@ -21,7 +21,7 @@
 #include <utility>
 
 #include "klncc/simd/vectorised.hpp"
-#include "klncc/solver/line_search.hpp"
+#include "klncc/solver/damping.hpp"
 #include "klncc/solver/separation.hpp"
 
 namespace klncc {
@@ -29,6 +29,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kMostBacktracks = 20;  // then the step is given up, and the model is asked again
+constexpr double kCrowded = 0.5;  // columns for each contrast, from which a model may need damping
 // A start is the answer as it stands only with this share of the target residual, or less.
 constexpr double kSolvedAtStart = 1e-3;
 // No subproblem is solved beyond this share of the target residual.
@@ -133,6 +134,8 @@ class Newton {
                        schedule_.value_noise(level_, in_single_);
     const Lane no_worse =
         max(max(residual_, batch_.target), batch_.scale * schedule_.kkt_noise(level_, in_single_));
+    const bool crowded =
+        !batch_.unpenalised && length(members()) > kCrowded * state_.smooth.contrasts();
     LaneMask accepted;
     for (int lane = 0; lane < batch_.count; ++lane) {
       if (!open_[lane]) continue;
@@ -140,6 +143,9 @@ class Newton {
       step_size_[lane] =
           unmoved ? 1 : report.next_step_size(lane, noise[lane], residual[lane] < no_worse[lane]);
       accepted[lane] = step_size_[lane] == 1;
+      if (accepted[lane] && backtracks_[lane] == 0) damping_.after_full_step(lane);
+      if (accepted[lane] && backtracks_[lane] > 0 && crowded)
+        damping_.after_short_step(lane, report);
       backtracks_[lane] = accepted[lane] ? 0 : backtracks_[lane] + 1;
       if (backtracks_[lane] > kMostBacktracks) step_size_[lane] = 0;
     }
@@ -341,7 +347,8 @@ class Newton {
       subspace_.improve(at, state_.set.penalty(), batch_.strength, lanes, residual_);
     const Lane reduction = max(schedule_.subproblem_reduction(),
                                batch_.target * kSubproblemTarget / max(residual_, kLeastDivisor));
-    return state_.model.minimise(state_.set, std::move(at), batch_.strength,
+    const Strength strength = damping_.add_to(at, state_.set.penalty(), batch_.strength);
+    return state_.model.minimise(state_.set, std::move(at), strength,
                                  safeguarded_ ? kSafeguardedReduction : reduction, lanes, finish());
   }
 
@@ -380,6 +387,7 @@ class Newton {
   EvaluationLevel level_;
   Indices wanted_;  // the coefficients whose gradient the last evaluation gave
   SubspaceAcceleration subspace_;
+  Damping damping_;
   bool settled_ = false;
   std::array<Solution, kLanes> solutions_;
 

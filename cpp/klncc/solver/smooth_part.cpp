@@ -44,7 +44,7 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
     if (&block == &problem.blocks.front()) origin_target_loss_ = origin->loss;
     origin_loss_ += block.weight * origin->loss;
     weighted_events_ += block.weight * block.study.weighted_events();
-    rows_ += block.study.rows();
+    rows_ += block.study.rows(), contrasts_ += block.study.contrasts();
     centred_ &= block.study.matrix().centred() || block.study.weighted_events() == 0;
     const auto& summaries = block.study.matrix().summaries();
     for (Index j = 0; j < size(); ++j) {

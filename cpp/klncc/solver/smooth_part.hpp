@@ -81,6 +81,7 @@ class SmoothPart {
   bool centred() const { return centred_; }        // whether all the data's matrices are
   double unit(Index j) const { return unit_[j]; }  // β_j at θ_j = 1
   Index rows() const { return rows_; }
+  Index contrasts() const { return contrasts_; }  // no fewer than the rank of the Hessian
   double weighted_events() const { return weighted_events_; }  // the scale of changes in the value
   double saturated_loss() const;
   double magnitude() const { return weighted_events_ + std::abs(origin_loss_); }
@@ -118,7 +119,7 @@ class SmoothPart {
   Lanes linear_weights_;
   Doubles unit_, origin_gradient_, data_gradient_, typical_curvature_, largest_value_, entries_;
   double origin_loss_ = 0, origin_target_loss_ = 0, weighted_events_ = 0, gradient_floor_ = 0;
-  Index rows_ = 0;
+  Index rows_ = 0, contrasts_ = 0;
   bool centred_ = true;
 
   std::vector<std::unique_ptr<Matrix>> approximations_;
