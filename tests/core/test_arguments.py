@@ -70,6 +70,8 @@ BAD_CALLS = {
     "coef width": lambda: STUDY.losses(np.zeros((1, 3)), 1),
     "events on sets": lambda: STUDY.times_curvature([0, 0], X.T, [1.0]),
     "risk sets of sets": lambda: STUDY.risk_sets(np.zeros(4), X.T),
+    "inverse of a row": lambda: _core.invert(np.ones((1, 2))),
+    "table of labels": lambda: _core.number_by_counting(np.ones((2, 2), int)),
     "no blocks": lambda: problem(blocks=[]),
     "block column": lambda: problem(blocks=[(STUDY, 1.0, [0, 2])]),
     "block length": lambda: problem(blocks=[(STUDY, 1.0, [0])]),

@@ -17,7 +17,7 @@ NEEDS = {
     "avx512": ["AVX2", "FMA3", "AVX512F", "AVX512DQ", "AVX512VL"],
 }
 SCRIPT = """
-import json, numpy as np, klncc
+import json, numpy as np, scipy.sparse, klncc
 from klncc.datasets import simulate_cohort, simulate_matched
 sets = simulate_matched(300, cases=[1, 1, 3], columns=37, seed=1)
 cohort = simulate_cohort(900, columns=21, late_entry=0.5, distinct_times=40, seed=1)
@@ -28,6 +28,12 @@ for model in (klncc.ConditionalLogit(sets.X, sets.case, sets.sets),
     groups = np.arange(len(model.columns)) // 3
     values += [*fit.coef, *fit.se, *model.fit_path(lam=lam, tol=1e-11).coef.to_numpy().ravel()]
     values += [*model.fit(lam=0.01, alpha=0.5, penalty_groups=groups, tol=1e-11).coef]
+ones = simulate_matched(150, controls=2, columns=230, seed=1)
+for X in (ones.X, scipy.sparse.csc_array(ones.X > 1.5)):
+    model = klncc.ConditionalLogit(X, ones.case, ones.sets)
+    for points in (7, 12, 16):
+        path = model.fit_path(lam=np.geomspace(0.04, 0.02, points), tol=1e-11)
+        values += [*path.coef.to_numpy().ravel()]
 print(json.dumps([klncc._core.instruction_set, values]))
 """
 

@@ -1,0 +1,75 @@
+"""How the core stores a matrix, and how many lanes it works on, must never show in a result."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import klncc
+from tests.reference import Data, objective
+from tests.studies import assert_optimal, close, model_of, simulate
+
+
+def single_cases(sizes, columns, idle=0):
+    """The case may be any row of its set. The first `idle` sets have none."""
+    rng = np.random.default_rng(columns)
+    sets = np.repeat(np.arange(len(sizes)), sizes)
+    event = np.zeros(len(sets), dtype=int)
+    event[(np.cumsum(sizes) - 1 - rng.integers(sizes))[idle:]] = 1
+    X = pd.DataFrame(rng.normal(size=(len(sets), columns)) + sets[:, None]).add_prefix("x")
+    weights, offset = rng.integers(1, 4, len(sizes))[sets], rng.normal(size=len(sets))
+    return Data(X, event, sets, weights=weights, offset=offset)
+
+
+SIZES = {
+    "pairs": [2] * 70,
+    "across tiles": [31, 32, 5, 29, 2, 32, 30, 7, 1, 3],
+    "one too large to anchor at its case": [3, 33, 4, 80, 2],
+    "several segments": [4] * 1500,
+}
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("columns", [3, 8, 13, 35])
+@pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
+def test_sets_with_one_case(sizes, columns, order):
+    data = single_cases(sizes, columns, idle=columns % 2)
+    X, beta = np.array(data.X, order=order), np.resize([0.4, -0.3, 0.1], columns)
+    study = klncc.ConditionalLogit(X, data.event, data.strata, data.weights, data.offset)._study
+    close(study.matrix(), X, 1e-12)
+    close(study.loglik(beta), data.loglik(beta), 1e-9)
+    close(-study.gradient(beta), data.score(beta), 1e-6)
+    close(study.information(beta, np.arange(columns)), data.information(beta), 1e-8)
+    rows = np.flatnonzero(data.strata != 1)
+    close(study.take(rows).matrix(), X[rows], 1e-12)
+
+
+@pytest.mark.parametrize("points", [3, 7, 9, 12, 13, 28])
+@pytest.mark.parametrize(("design", "columns"), [("sets", 27), ("cohort", 27), ("pairs", 200)])
+def test_every_point_of_a_batch_of_any_width(design, columns, points):
+    data = simulate(design, columns=columns, rows=300)
+    path = model_of(data).fit_path(lam=np.geomspace(0.03, 0.012, points))
+    assert len(path) == points
+    for fit in path:
+        assert_optimal(fit.coef, objective(data, lam=fit.lam))
+
+
+@pytest.mark.parametrize("design", ["pairs", "cohort"])
+def test_sparse_indicators_beside_other_columns(design):
+    data, rng = simulate(design, columns=700, rows=600), np.random.default_rng(0)
+    values = np.where(np.arange(700) % 3, rng.choice([1, -2.5], 700), data.X)
+    data = replace(data, X=data.X * 0 + values * (rng.random(values.shape) < 0.08))
+    model = model_of(data, sparse=True)
+    path = model.fit_path(lam=np.geomspace(0.05, 0.008, 21))
+    assert np.count_nonzero(path[-1].coef) > 120
+    for fit in (path[4], path[-1], model.fit(lam=0.008)):
+        assert_optimal(fit.coef, objective(data, lam=fit.lam))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_lasso_that_all_but_fits_every_event(seed):
+    data = simulate("cohort", seed, columns=400, rows=60)
+    fit = model_of(data).fit(lam=1e-3)
+    assert fit.converged
+    assert_optimal(fit.coef, objective(data, lam=1e-3))
