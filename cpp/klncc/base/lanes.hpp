@@ -113,9 +113,9 @@ constexpr int width_for(Index lanes) {
 }
 
 // Products with a dense matrix can also stop at this many.
-constexpr int kMostLanes = 12;
+constexpr int kFewerLanes = 12;
 constexpr int lanes_for(Index lanes) {
-  return lanes > 8 && lanes <= kMostLanes ? kMostLanes : width_for(lanes);
+  return lanes > 8 && lanes <= kFewerLanes ? kFewerLanes : width_for(lanes);
 }
 
 // Calls `function` with the width as a compile-time constant.

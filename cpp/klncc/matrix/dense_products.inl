@@ -5,9 +5,9 @@
 template <class T>
 using RowPack = Pack<T, std::min<int>(kRowPadding, 2 * kVectorBytes / sizeof(T))>;
 
-// The lanes of a width that are worth computing apart from all of them.
+// A width of 16 has a second kernel, for when its last lanes are not wanted.
 template <int W>
-constexpr int kMost = W == kLanes ? kMostLanes : W;
+constexpr int kFewer = W == kLanes ? kFewerLanes : W;
 
 constexpr int kOneLaneColumns = 8;  // in a tile
 
@@ -102,8 +102,8 @@ void multiply_chunk(const DenseColumns<T>& x, Chunk chunk, const Lane* coef, T* 
   bool picked = false;
   if constexpr (W >= 8) picked = pick_columns<W>(x, first, padded, coef, sums);
   if (!picked) {
-    (out.wanted <= kMost<W> ? add_up_columns<T, W, kMost<W>>
-                            : add_up_columns<T, W, W>)(x, first, padded, coef, sums);
+    (out.wanted <= kFewer<W> ? add_up_columns<T, W, kFewer<W>>
+                             : add_up_columns<T, W, W>)(x, first, padded, coef, sums);
   }
   if (in_place) return;
   if (plain) return copy_values(sums, rows * W, out[next]);
@@ -193,7 +193,8 @@ KLNCC_INLINE const T* lanes_of(const Positions& all, Chunk chunk, RowsOf<R> valu
   return packed;
 }
 
-// out[places[j]] += Σ_i columns[j][i] · lanes[i], for some `columns`. `room` may hold the lanes.
+// out[places[j]] += Σ_i columns[j][i] · lanes[i], for the columns in `some`. `room` may hold the
+// lanes.
 template <class T, int W, int L>
 [[gnu::noinline]] void correlate_lanes(const DenseColumns<T>& x, Chunk chunk, Span some,
                                        const Arithmetic<T>* lanes, Arithmetic<T>* room, Lane* out) {
@@ -241,6 +242,6 @@ template <class T, int W, class R>
 void correlate_chunk(const DenseColumns<T>& x, Chunk chunk, Span some, RowsOf<R> values,
                      Arithmetic<T>* packed, Lane* out) {
   const auto* lanes = lanes_of<Arithmetic<T>, W>(x.position, chunk, values, packed);
-  (values.wanted <= kMost<W> ? correlate_lanes<T, W, kMost<W>>
-                             : correlate_lanes<T, W, W>)(x, chunk, some, lanes, packed, out);
+  (values.wanted <= kFewer<W> ? correlate_lanes<T, W, kFewer<W>>
+                              : correlate_lanes<T, W, W>)(x, chunk, some, lanes, packed, out);
 }

@@ -48,7 +48,7 @@ KLNCC_INLINE auto repeat(const T* memory) {
 template <class T, int W, int L>
 struct Woven {
   static constexpr int N = kVectorBytes / sizeof(T);
-  // The fewest that fill whole registers, and two of them if that takes no more than N / 4.
+  // Enough rows for a block to fill whole registers, and for 16 lanes to fill at least two.
   static constexpr int kRows = L == kLanes && N < L ? 1 : L == kLanes ? 2 : std::max(N / 4, 1);
   using Block = Pack<T, L * kRows>;
   static constexpr int kColumns = kTileColumns<T, L * kRows>;

@@ -98,8 +98,9 @@ class Matrix {
   // Whether products can take a run of whole groups, and not only all the rows.
   virtual bool divisible() const = 0;
 
-  // Each control's difference from its case, for a RowOrder that lists the cases. It refers to this
-  // matrix, and serves only for products. Null if it would have to be copied.
+  // The difference from its case of each of the `count` controls in the sets whose cases the
+  // RowOrder lists. It refers to this matrix, and serves only for products. Null if it would have
+  // to be copied.
   virtual std::shared_ptr<const Matrix> controls(Index /*count*/) const { return nullptr; }
 
   // A faster, single-precision stand-in for use by one thread, or null if there is none.

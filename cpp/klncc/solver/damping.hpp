@@ -11,7 +11,7 @@ namespace klncc {
 
 class Damping {
  public:
-  // Call one of these for each accepted step.
+  // These take an accepted step: one that had to be shortened, or one that did not.
   void after_short_step(int lane, const StepReport& report) {
     if (!(report.squares[lane] > 0)) return;
     // The curvature that would have given a step of this length.

@@ -24,7 +24,7 @@ void solve_directly(Square<T> gram, DirectSolver<T>& direct, const Subproblem& s
 template <class T>
 Index descend_and_polish(Square<T> gram, DirectSolver<T>& direct, const Subproblem& subproblem,
                          Lane first_residual, Lanes& x, Runtime& runtime) {
-  const Index most = subproblem.finish == Finish::kAtOnce
+  const Index most = subproblem.finish == Finish::kEarly
                          ? kSweepsIfUnbounded
                          : kFactorSweeps + gram.size / kCoefficientsPerFactorSweep;
   auto [left, sweeps] = coordinate_descent(gram, subproblem, most, first_residual, x, runtime);

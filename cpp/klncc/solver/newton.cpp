@@ -356,7 +356,7 @@ class Newton {
   // apart, and solving for those directly takes as long as all the rest of a path.
   Finish finish() const {
     if (safeguarded_ || open_.count() == 1) return Finish::kDirectly;
-    if (looks_unbounded()) return Finish::kAtOnce;
+    if (looks_unbounded()) return Finish::kEarly;
     return !settled_ && schedule_.iteration() <= kMostUnsettled ? Finish::kAsItIs
                                                                 : Finish::kDirectly;
   }

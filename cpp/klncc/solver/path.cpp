@@ -208,7 +208,7 @@ class PathSolver {
   // A Newton step from the guess, with its guessed gradient, finds the columns that enter and leave
   // without a pass over the data.
   void correct_guess(const Batch& batch) {
-    const Finish finish = may_be_unbounded(batch, smooth_) ? Finish::kAtOnce
+    const Finish finish = may_be_unbounded(batch, smooth_) ? Finish::kEarly
                           : batch.count > 1                ? Finish::kAsItIs
                                                            : Finish::kDirectly;
     const Lanes x = state_.model.minimise(state_.set, state_.set.linearisation(state_.trial),

@@ -5,7 +5,7 @@
 namespace klncc {
 namespace {
 
-// In units of the last move. A straight line is no guide further out.
+// In units of the last move. The last batch is no guide further out.
 constexpr double kLongestExtrapolation = 40;
 // A parabola passes through the point so many before the latest. It reaches no further out than a
 // multiple of that way back, and serves only if few coefficients have entered or left since.

@@ -6,15 +6,15 @@ namespace klncc {
 namespace {
 
 constexpr double kOverRelaxation = 1.1;  // since the bound overstates every column's curvature
-// Times the wanted reduction: a Newton iteration costs little more than a sweep, and does more.
+// The goal is loosened by this, since a Newton iteration costs little more than a sweep.
 constexpr double kSlack = 1.5;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
 constexpr double kLeastCurvatureShare = 1e-6, kLeastCurvature = 1e-30;
 constexpr Index kTogether = 4;  // entries; a column is padded to a multiple of them
-constexpr Index kAhead = 16,
-                kEntriesAhead = 256;     // by which a sweep asks for rows, and for entries
-constexpr Index kCachedValues = 100000;  // of the rows: with no more, it has no need to
+// By so many entries a sweep asks ahead for rows, and for the entries themselves.
+constexpr Index kAhead = 16, kEntriesAhead = 256;
+constexpr Index kCachedValues = 100'000;  // of the rows: so few stay in the cache unasked
 
 }  // namespace
 }  // namespace klncc

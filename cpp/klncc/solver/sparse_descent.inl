@@ -70,7 +70,7 @@ class Sweeps {
   // Picks the next start, and gives the rows the true model's gradient there.
   void restart(const Curvature& curvature, double weight, Runtime& runtime) {
     float* __restrict response = this->response(), * __restrict start = response + padded_ * W, * __restrict change = start + padded_ * W, * __restrict product = change + padded_ * W;
-    if (!std::exchange(restarted_, true)) std::fill_n(start, 2 * padded_ * W, 0.0f);
+    if (!std::exchange(cleared_, true)) std::fill_n(start, 2 * padded_ * W, 0.0f);
     const float* inverse_root = x_.inverse_root.data();
     Block slope = 0, cross = 0, square = 0;
     for (Index i = 0, k = 0; i < rows_; i += kBlockRows, k = i * W) {
@@ -217,7 +217,7 @@ class Sweeps {
   Row of_sweep_ = 0, of_move_ = 0;    // the multiples of z and p that lead to the next start
   Plane plane_;                       // of the terms that the coordinates have
   Lane move_slope_, move_curvature_;  // of the rows' terms along p, at the start of the last sweep
-  bool restarted_ = false;
+  bool cleared_ = false;
 };
 
 // Returns the number of sweeps.

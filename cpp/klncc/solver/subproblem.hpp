@@ -11,7 +11,7 @@ namespace klncc {
 enum class Finish {
   kDirectly,  // solve the lanes that are left one by one
   kAsItIs,    // leave them, since the active columns will yet change
-  kAtOnce,    // leave them after a few sweeps, since there may be no minimum
+  kEarly,     // leave them after a few sweeps, since there may be no minimum
 };
 
 struct Subproblem {
@@ -25,7 +25,8 @@ struct Subproblem {
   Finish finish = Finish::kDirectly;
 
   Index size() const { return length(theta); }
-  int leading_lanes() const { return 64 - __builtin_clzll(lanes.to_ullong()); }  // to the last one
+  // The number of lanes up to and including the last one in use.
+  int leading_lanes() const { return 64 - __builtin_clzll(lanes.to_ullong()); }
 };
 
 struct Descended {

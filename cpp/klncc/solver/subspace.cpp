@@ -7,7 +7,7 @@ namespace klncc {
 namespace {
 
 // Long early steps leave errors in the history that would swamp the last digits, so it is dropped
-// once the residual has fallen by this factor. A penalised fit needs fewer of them.
+// once the residual has fallen by this factor. A penalised fit needs fewer digits.
 constexpr double kHistoryLife = 1e-3, kPenalisedHistoryLife = 1e-5;
 
 }  // namespace

@@ -74,7 +74,9 @@ class Arrangement {
     }
     first_group_[kKinds] = order.groups();
     place_rows(groups);
-    const auto small = [](const Group& group) { return group.rows <= kLargestSmallGroup; };
+    const auto small = [](const Group& group) {
+      return group.rows <= kLargestSmallGroup || group.kind == kNoContrast;
+    };
     if (!present[kRiskSets] && !present[kSeveralCases] &&
         std::all_of(groups.begin(), groups.end(), small))
       find_cases();
@@ -218,7 +220,7 @@ void Study::leave_out_cases(const Doubles& weights) {
   const Indices& start = order_->group_start;
   const auto matrix = sets > 0 ? matrix_->controls(start[sets] - sets) : nullptr;
   if (!matrix) return;
-  Study controls = without_caches();
+  Study controls = bare_copy();
   controls.order_ = nullptr, controls.matrix_ = matrix, controls.segment_starts_ = {0};
   std::vector<Part> parts;
   const Index pieces = (start[sets] - sets) / kSegmentRows + 1;

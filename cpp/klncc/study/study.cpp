@@ -18,7 +18,7 @@ Study Study::least_squares(SparseInput input, const Doubles& target, Runtime& ru
 }
 
 Study Study::with_added_offset(const double* extra) const {
-  Study study = without_caches();
+  Study study = bare_copy();
   Doubles offset = offset_ ? *offset_ : Doubles(rows());
   const RowOrder& order = *order_;
   // As in the matrix, a constant that a group shares is left out.
@@ -29,7 +29,7 @@ Study Study::with_added_offset(const double* extra) const {
     }
   }
   if (controls_) {
-    Study controls = controls_->without_caches();
+    Study controls = controls_->bare_copy();
     Doubles from_case;
     for (Index g = 0; g < length(order.cases); ++g) {
       for (Index i = order.group_start[g]; i < order.group_start[g + 1]; ++i) {
@@ -46,25 +46,25 @@ Study Study::with_added_offset(const double* extra) const {
 Study Study::with_linear_term(const double* slopes) const {
   Doubles ordered;
   for (Index row : order_->source) ordered.push_back(slopes[row]);
-  Study study = without_caches();
+  Study study = bare_copy();
   study.likelihood_ = add_linear_term(likelihood_, std::move(ordered));
   return study;
 }
 
 Study Study::with_matrix(const DenseInput<double>& input, Runtime& runtime) const {
-  Study study = without_caches();
+  Study study = bare_copy();
   study.matrix_ = make_matrix(input, *order_, {}, runtime);
   return study;
 }
 
 Study Study::with_likelihood(std::shared_ptr<const Likelihood> likelihood) const {
-  Study study = without_caches();
+  Study study = bare_copy();
   study.likelihood_ = std::move(likelihood);
   study.segment_starts_ = {0, rows()};
   return study;
 }
 
-Study Study::without_caches() const {
+Study Study::bare_copy() const {
   Study study = *this;
   study.origin_ = std::make_shared<std::shared_ptr<const Origin>>();
   study.controls_ = nullptr;

@@ -82,7 +82,8 @@ class Study {
   Study() = default;
   Doubles arrange(const Outcome& outcome);
   void leave_out_cases(const Doubles& weights);
-  Study without_caches() const;
+  // Without the origin and the study of controls, since a change would make both wrong.
+  Study bare_copy() const;
 
   std::shared_ptr<const RowOrder> order_;
   std::shared_ptr<const Matrix> matrix_;
