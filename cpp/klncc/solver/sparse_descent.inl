@@ -69,7 +69,10 @@ class Sweeps {
 
   // Picks the next start, and gives the rows the true model's gradient there.
   void restart(const Curvature& curvature, double weight, Runtime& runtime) {
-    float* __restrict response = this->response(), * __restrict start = response + padded_ * W, * __restrict change = start + padded_ * W, * __restrict product = change + padded_ * W;
+    float* __restrict response = this->response();
+    float* __restrict start = response + padded_ * W;
+    float* __restrict change = start + padded_ * W;
+    float* __restrict product = change + padded_ * W;
     if (!std::exchange(cleared_, true)) std::fill_n(start, 2 * padded_ * W, 0.0f);
     const float* inverse_root = x_.inverse_root.data();
     Block slope = 0, cross = 0, square = 0;
