@@ -310,8 +310,8 @@ class SinglePrecisionMatrix : public Matrix {
 std::unique_ptr<Matrix> DenseMatrix::approximation_on(const Positions& position) const {
   // Sums of squares must stay well inside the range of a float.
   const bool in_range = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
-    return column.largest_value == 0 ||
-           (column.largest_value > 1e-10 && column.largest_value < 1e10);
+    const double largest = column.largest_value;
+    return std::isfinite(column.squares) && (largest == 0 || (largest > 1e-10 && largest < 1e10));
   });
   return in_range ? std::make_unique<SinglePrecisionMatrix>(*this, position) : nullptr;
 }
