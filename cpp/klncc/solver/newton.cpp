@@ -29,7 +29,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kMostBacktracks = 20;  // then the step is given up, and the model is asked again
-constexpr double kCrowded = 0.5;  // columns for each contrast, from which a model may need damping
 // A start is the answer as it stands only with this share of the target residual, or less.
 constexpr double kSolvedAtStart = 1e-3;
 // No subproblem is solved beyond this share of the target residual.
@@ -134,8 +133,7 @@ class Newton {
                        schedule_.value_noise(level_, in_single_);
     const Lane no_worse =
         max(max(residual_, batch_.target), batch_.scale * schedule_.kkt_noise(level_, in_single_));
-    const bool crowded =
-        !batch_.unpenalised && length(members()) > kCrowded * state_.smooth.contrasts();
+    const bool crowded = !batch_.unpenalised && state_.set.crowding() > 1;
     LaneMask accepted;
     for (int lane = 0; lane < batch_.count; ++lane) {
       if (!open_[lane]) continue;

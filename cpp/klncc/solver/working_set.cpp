@@ -10,6 +10,8 @@ namespace {
 // Correlated columns pass their bound together, and most fall back once a few are in. So one round
 // admits only this many groups, and this share of those already inside.
 constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
+// Few more can stay in a crowded lasso, and each would cost a long row of the Gram matrix.
+constexpr double kLeastAdmittedShare = 0.05;
 // Sparse columns overlap little, and a spare one costs little.
 constexpr double kSparseGenerosity = 3;
 constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
@@ -43,6 +45,7 @@ struct BoundRatio {
 WorkingSet::WorkingSet(const Penalty& penalty, const SmoothPart& smooth)
     : all_(&penalty),
       sparse_(smooth.sparse()),
+      contrasts_(smooth.contrasts()),
       state_(penalty.groups(), kOutside),
       largest_value_(penalty.groups()) {
   for (Index group = 0; group < penalty.groups(); ++group) {
@@ -147,8 +150,10 @@ bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lan
     }
   });
   std::sort(candidates.rbegin(), candidates.rend());
-  const Index room =
-      (kAdmitted + length(groups_) * kAdmittedShare) * (sparse_ ? kSparseGenerosity : 1);
+  const double share = sparse_ || any_nonzero(strength.ridge)
+                           ? kAdmittedShare
+                           : std::max(kAdmittedShare * (1 - crowding()), kLeastAdmittedShare);
+  const Index room = (kAdmitted + length(groups_) * share) * (sparse_ ? kSparseGenerosity : 1);
   for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > kFarPastBound);
        ++k)
     add(candidates[k].second);

@@ -31,6 +31,9 @@ class WorkingSet {
   // The most by which a gradient outside the set exceeds its lasso bound.
   Lane violation_outside(const Iterate& at, const Strength& strength) const;
 
+  // At 1 it has half as many columns as the data could tell apart.
+  double crowding() const { return 2.0 * length(coefficients_) / std::max<Index>(contrasts_, 1); }
+
   void add(Index group);
   // Removes groups for good.
   void bar(const Indices& groups);
@@ -48,6 +51,7 @@ class WorkingSet {
 
   const Penalty* all_;
   bool sparse_;
+  Index contrasts_;
   std::vector<State> state_;
   Indices groups_, coefficients_, watched_;
   Doubles largest_value_;  // by group: the sum of its coefficients'
