@@ -11,11 +11,12 @@ namespace klncc {
 
 class Damping {
  public:
-  // These take an accepted step: one that had to be shortened, or one that did not.
-  void after_short_step(int lane, const StepReport& report) {
+  // A poor step is one that was accepted only after being shortened, or that pointed uphill.
+  void after_poor_step(int lane, const StepReport& report) {
     if (!(report.squares[lane] > 0)) return;
     // The curvature that would have given a step of this length.
-    ridge_[lane] = std::max(ridge_[lane] * kGrowth, -report.slope[lane] / report.squares[lane]);
+    ridge_[lane] =
+        std::max(ridge_[lane] * kGrowth, std::abs(report.slope[lane]) / report.squares[lane]);
     steps_left_[lane] = kSteps;
   }
   void after_full_step(int lane) { ridge_[lane] *= --steps_left_[lane] > 0 ? kDecay : 0; }

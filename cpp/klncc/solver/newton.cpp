@@ -141,9 +141,11 @@ class Newton {
       step_size_[lane] =
           unmoved ? 1 : report.next_step_size(lane, noise[lane], residual[lane] < no_worse[lane]);
       accepted[lane] = step_size_[lane] == 1;
-      if (accepted[lane] && backtracks_[lane] == 0) damping_.after_full_step(lane);
-      if (accepted[lane] && backtracks_[lane] > 0 && crowded)
-        damping_.after_short_step(lane, report);
+      if (accepted[lane] && backtracks_[lane] == 0) {
+        damping_.after_full_step(lane);
+      } else if (crowded && (accepted[lane] || step_size_[lane] == 0)) {
+        damping_.after_poor_step(lane, report);
+      }
       backtracks_[lane] = accepted[lane] ? 0 : backtracks_[lane] + 1;
       if (backtracks_[lane] > kMostBacktracks) step_size_[lane] = 0;
     }
