@@ -4,6 +4,7 @@
 #include "klncc/inference/firth.hpp"
 
 #include "klncc/inference/queries.hpp"
+#include "klncc/simd/vectorised.hpp"
 #include "klncc/solver/information.hpp"
 
 namespace klncc {
@@ -85,8 +86,9 @@ class Firth : public Likelihood {
       information.for_whitened_columns([&](RowValues z) {
         information.curvature().differentiate(z, runtime);
         with_width(z.width, [&](auto width) {
-          for (Index i = 0; i < z.rows; ++i)
-            values[i] -= std::reduce(z.data + i * width, z.data + (i + 1) * width) / 2;
+          vectorised([&] {
+            for (Index i = 0; i < z.rows; ++i) values[i] -= sum_by_halves<width.value>(z[i]) / 2;
+          });
         });
       });
     }

@@ -79,12 +79,16 @@ KLNCC_INLINE void store_symmetric(const Stored* lanes, Span rows, Span columns, 
 template <int W, class T>
 KLNCC_INLINE void lay_side_by_side(const T* const* columns, const Lane& scale, Index rows,
                                    T* lanes) {
-  constexpr int N = SquareTile<T>::N;
-  for (int c = 0; c < W; c += N) {
-    const auto multiple = Pack<T, N>::load(scale.value + c);
-    for (Index i = 0; i < rows; i += N) {
+  constexpr int N = SquareTile<T>::N, kAhead = 512 / sizeof(T);
+  for (Index i = 0; i < rows; i += N) {
+    KLNCC_UNROLL for (int c = 0; c < W; c += N) {
       SquareTile<T> tile;
-      tile.template read_turned<T>([=](int k) { return columns[c + k] + i; });
+      // The processor does not follow so many columns at once.
+      tile.template read_turned<T>([=](int k) {
+        __builtin_prefetch(columns[c + k] + i + kAhead);
+        return columns[c + k] + i;
+      });
+      const auto multiple = Pack<T, N>::load(scale.value + c);
       KLNCC_UNROLL for (int k = 0; k < N; ++k)(tile.row[k] * multiple)
           .store(lanes + (i + k) * W + c);
     }

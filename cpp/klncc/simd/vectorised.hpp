@@ -27,4 +27,16 @@ auto vectorised(Function function) {
   return function();
 }
 
+// The sum of one row's W lanes, in an order that can be vectorised.
+template <int W>
+double sum_by_halves(const double* lanes) {
+  if constexpr (W == 1) {
+    return lanes[0];
+  } else {
+    double halves[W / 2];
+    for (int k = 0; k < W / 2; ++k) halves[k] = lanes[k] + lanes[k + W / 2];
+    return sum_by_halves<W / 2>(halves);
+  }
+}
+
 }  // namespace klncc

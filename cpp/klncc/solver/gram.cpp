@@ -6,6 +6,23 @@
 #include "klncc/simd/each_target.hpp"
 
 namespace klncc {
+namespace {
+
+constexpr Index kTogether = 8;  // blocks of 16 columns in one pass over the data
+
+// `sums` holds a square by blocks of columns, of which the first may be short.
+void symmetrise(Lane* sums, Index size) {
+  const Index missing = round_up(size, kLanes) - size;
+  const auto entry = [=](Index row, Index column) -> double& {
+    const Index block = (column + missing) / kLanes;
+    return sums[block * size + row][block == 0 ? column : (column + missing) % kLanes];
+  };
+  for (Index j = 0; j < size; ++j) {
+    for (Index k = 0; k < j; ++k) entry(j, k) = entry(k, j) = (entry(j, k) + entry(k, j)) / 2;
+  }
+}
+
+}  // namespace
 
 template <class T>
 Doubles Gram<T>::copy() const {
@@ -54,25 +71,29 @@ void Gram<T>::cover(const Indices& members, SmoothPart& smooth, const BlockCurva
   const Precision precision = std::is_same_v<T, float> ? Precision::kSingle : Precision::kDouble;
   Lane identity[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) identity[lane][lane] = 1;
-  constexpr Index kTogether = 8;  // blocks of 16 columns in one pass over the data
+  const Block* lone = smooth.lone_block();
+  const bool square =
+      known == 0 && size() <= kTogether * kLanes &&
+      (size() <= kLanes || (lone && repays_whole_square(lone->study, *curvatures[0], size())));
   Lane* sums = sums_.grow_to(std::min(kTogether, (size() - known) / kLanes + 1) * size());
   for (Index last = known; last < size();) {
     std::vector<Product> products;
+    const Index start = last;
     while (last < size() && length(products) < kTogether) {
       // A short block goes first, where it meets the fewest other columns.
       const Index first = std::exchange(last, last + (size() - last - 1) % kLanes + 1);
       products.push_back({Indices(members.begin() + first, members.begin() + last),
-                          Indices(members.begin(), members.begin() + last), identity,
-                          sums + length(products) * size(), lanes_for(last - first), first == 0});
-      std::fill_n(products.back().sums, last, Lane());
+                          Indices(members.begin(), square ? members.end() : members.begin() + last),
+                          identity, sums + length(products) * size(), lanes_for(last - first),
+                          square});
+      std::fill_n(products.back().sums, products.back().outputs.size(), Lane());
     }
     smooth.hessian_times(curvatures, products, precision);
+    if (square) symmetrise(sums, size());
+    Span block{start, start};
     for (const Product& product : products) {
-      for (Index j = 0; product.symmetrised && j < length(product.outputs); ++j) {
-        for (Index k = 0; k < j; ++k)
-          product.sums[j][k] = product.sums[k][j] = (product.sums[j][k] + product.sums[k][j]) / 2;
-      }
-      KLNCC_DISPATCH(store_block<T>)(product, values_.data(), stride_);
+      block = {block.end, block.end + length(product.inputs)};
+      KLNCC_DISPATCH(store_block<T>)(product.sums, block, values_.data(), stride_);
     }
   }
 }

@@ -62,6 +62,8 @@ class Newton {
         open_(batch.lanes()),
         residual_(residuals(state.current)) {
     schedule_.begin_batch(batch.count);
+    // Firth's penalty takes nearly all the time, whatever the precision of the products.
+    if (state.smooth.self_penalised()) schedule_.give_up_single_precision();
   }
 
   std::array<Solution, kLanes> run() {

@@ -1,5 +1,7 @@
 #include "klncc/solver/rays.hpp"
 
+#include "klncc/simd/vectorised.hpp"
+
 namespace klncc {
 namespace {
 
@@ -14,6 +16,24 @@ double dot(const Doubles& a, const Doubles& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
+template <int W>
+void add_squared_contrasts(RowValues z, const Indices& start, Index groups, Doubles& sums) {
+  for (Index g = 0; g < groups; ++g) {
+    const double rows = start[g + 1] - start[g], per_other = 1 / std::max(rows - 1, 1.0);
+    double total[W] = {}, squares[W];
+    for (Index i = start[g]; i < start[g + 1]; ++i) {
+      for (int lane = 0; lane < W; ++lane) total[lane] += z[i][lane];
+    }
+    for (Index i = start[g]; i < start[g + 1]; ++i) {
+      for (int lane = 0; lane < W; ++lane) {
+        const double contrast = (rows * z[i][lane] - total[lane]) * per_other;
+        squares[lane] = contrast * contrast;
+      }
+      sums[i] += sum_by_halves<W>(squares);
+    }
+  }
+}
+
 // q, for the rows of the groups that carry information. Those come first.
 Doubles contrast_variances(const Study& study, const FactoredInformation& information) {
   const Indices& start = study.order().group_start;
@@ -22,19 +42,7 @@ Doubles contrast_variances(const Study& study, const FactoredInformation& inform
   Doubles variances(start[groups]);
   information.for_whitened_columns([&](RowValues z) {
     with_width(z.width, [&](auto width) {
-      for (Index g = 0; g < groups; ++g) {
-        const double rows = start[g + 1] - start[g], per_other = 1 / std::max(rows - 1, 1.0);
-        double total[width.value] = {};
-        for (Index i = start[g]; i < start[g + 1]; ++i) {
-          for (int lane = 0; lane < width; ++lane) total[lane] += z[i][lane];
-        }
-        for (Index i = start[g]; i < start[g + 1]; ++i) {
-          for (int lane = 0; lane < width; ++lane) {
-            const double contrast = (rows * z[i][lane] - total[lane]) * per_other;
-            variances[i] += contrast * contrast;
-          }
-        }
-      }
+      vectorised([&] { add_squared_contrasts<width.value>(z, start, groups, variances); });
     });
   });
   return variances;

@@ -26,6 +26,7 @@ struct Prepared {
 
 // With more rows than this, their lanes leave the cache between two steps.
 constexpr Index kCachedRows = 20'000;
+constexpr Index kWidestSquare = 128, kWidestCachedSquare = 48;  // columns
 constexpr Index kRun = 1024;  // rows, which are enough for the processor to foresee their reads
 
 // A large cohort's risk sets tie all its rows together. But the inputs of a Gram matrix are so few
@@ -52,30 +53,45 @@ void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps&
   }
 }
 
+// The products take each run in turn, while it is in the cache.
 void pass_one_side(const Study& study, const Matrix& matrix, const CurvatureSteps& steps,
-                   const Product& product, Runtime& runtime) {
-  const auto inputs = matrix.select(product.inputs, runtime),
-             outputs = matrix.select(product.outputs, runtime);
-  const Scratch<double> lanes(runtime, kRun * product.width());
-  CurvatureSteps::Carried carried;
-  std::fill_n(product.sums, product.outputs.size(), Lane());
-  for (Index first = (study.rows() - 1) / kRun * kRun; first >= 0; first -= kRun) {
-    const RowValues values =
-        product.rows(lanes.data(), first, std::min(kRun, study.rows() - first));
-    inputs->multiply(product.coef, values, runtime);
-    steps.apply_one_side(values, carried);
-    outputs->correlate(values, product.sums, runtime);
-  }
+                   const std::vector<Product>& products, Runtime& runtime) {
+  const Prepared columns(study, matrix, products, runtime);
+  runtime.share_out(length(products), columns.work, [&](Index begin, Index end, Runtime& own) {
+    const Scratch<double> lanes(own, kRun * kLanes);
+    std::vector<CurvatureSteps::Carried> carried(end - begin);
+    for (Index k = begin; k < end; ++k)
+      std::fill_n(products[k].sums, products[k].outputs.size(), Lane());
+    for (Index first = (study.rows() - 1) / kRun * kRun; first >= 0; first -= kRun) {
+      // The last is the widest, so it has the most to do while the run comes from memory.
+      for (Index k = end - 1; k >= begin; --k) {
+        const RowValues values =
+            products[k].rows(lanes.data(), first, std::min(kRun, study.rows() - first));
+        columns.inputs[k]->multiply(products[k].coef, values, own);
+        steps.apply_one_side(values, carried[k - begin]);
+        columns.outputs[k]->correlate(values, products[k].sums, own);
+      }
+    }
+  });
+}
+
+bool has_one_side(const Study& study, const Curvature& curvature) {
+  return curvature.steps() && curvature.steps()->one_sided() && study.matrix().divisible();
 }
 
 }  // namespace
 
+// One side saves a pass over the rows and the sums at the nodes, but needs the whole square.
+bool repays_whole_square(const Study& study, const Curvature& curvature, Index columns) {
+  return has_one_side(study, curvature) &&
+         columns <= (study.rows() > kCachedRows ? kWidestSquare : kWidestCachedSquare);
+}
+
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const Curvature& curvature, Runtime& runtime) {
   const CurvatureSteps* steps = curvature.steps();
-  if (steps && steps->one_sided() && matrix.divisible() && length(products) == 1 &&
-      products[0].symmetrised)
-    return pass_one_side(study, matrix, *steps, products[0], runtime);
+  if (!products.empty() && products[0].symmetrised && has_one_side(study, curvature))
+    return pass_one_side(study, matrix, *steps, products, runtime);
   const auto few_inputs = [](const Product& product) { return length(product.inputs) <= kLanes; };
   if (!steps || !matrix.divisible() || study.rows() <= kCachedRows ||
       !std::all_of(products.begin(), products.end(), few_inputs)) {

@@ -13,7 +13,8 @@ struct Product {
   const Lane* coef;
   Lane* sums;
   int lanes;
-  bool symmetrised = false;  // the sums are a square, and the caller takes its symmetric part
+  // The sums of all a pass's products form a square, and the caller takes its symmetric part.
+  bool symmetrised = false;
   // If given, this screens the outputs after the first `exact`.
   const Matrix* screener = nullptr;
   Index exact = 0;
@@ -35,7 +36,10 @@ template <class T>
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const RowFunction<T>& function, Runtime& runtime);
 
-// The same where f is the study's curvature. With an approximation, the rows may be floats.
+// Whether a Gram matrix of so many columns is quicker to build as a square than as a triangle.
+bool repays_whole_square(const Study& study, const Curvature& curvature, Index columns);
+
+// A pass in which f is the study's curvature. With an approximation, the rows may be floats.
 void pass_over_rows(const Study& study, const Matrix& matrix, const std::vector<Product>& products,
                     const Curvature& curvature, Runtime& runtime);
 
