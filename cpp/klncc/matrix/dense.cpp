@@ -3,7 +3,12 @@
 // large shared constant from costing digits. A small group's anchor is its case or its first row,
 // which then needs no difference: for pairs that halves the work. A large group's is near its mean.
 
+#include <atomic>
 #include <numeric>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "klncc/matrix/dense_products.hpp"
 #include "klncc/matrix/matrix.hpp"

@@ -35,6 +35,21 @@ struct RowsAhead {
   }
 };
 
+// Stores at an aligned place without bringing it into the cache.
+template <int W>
+KLNCC_INLINE void stream(const Pack<double, W>& values, double* place) {
+#ifdef __x86_64__
+  constexpr int N = Pack<double, W>::kStep;
+  KLNCC_UNROLL for (int k = 0; k < W / N; ++k, place += N) {
+    if constexpr (N == 8) _mm512_stream_pd(place, values.part[k]);
+    if constexpr (N == 4) _mm256_stream_pd(place, values.part[k]);
+    if constexpr (N == 2) _mm_stream_pd(place, values.part[k]);
+  }
+#else
+  values.store(place);
+#endif
+}
+
 // The input is a DenseInput, which is read here, or one that reads itself. A tile has
 // W lanes, which are 8 for a matrix no wider than that.
 template <class Input, int W>
@@ -61,10 +76,11 @@ class Copier {
         }
       }
     }
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // for what was streamed
   }
 
  private:
-  static constexpr Index kRows = 64;
+  static constexpr Index kRows = 64, kMostCachedAnchors = 100'000;
 
   // How many rows, anchors and differences come before a tile.
   struct Cursor {
@@ -133,7 +149,9 @@ class Copier {
     for (Index group = std::max<Index>(at.anchors - 1, 0), i = at.row; group < next; ++group) {
       const Wide anchor = Wide::load(anchors_ + W * (group - at.anchors + 1));
       const Index own = anchor_rows_[group - at.anchors + 1];
-      anchor.store(anchors + width * group);
+      // The next tile reads the last anchor, and a fit reads none.
+      width == W && streams_ && group + 1 < next ? stream(anchor, anchors + width * group)
+                                                 : anchor.store(anchors + width * group);
       for (const Index end = std::min(start[group + 1], last); i < end; ++i) {
         later.template ask_for<W>(i);
         const Wide row = Wide::load(tile_ + W * (i - at.row)), shifted = row - origin;
@@ -196,6 +214,7 @@ class Copier {
   const Doubles& weights_;
   Stored stored_;
   const Index origin_ = heaviest_row(weights_);
+  const bool streams_ = order_.groups() * input_.columns > kMostCachedAnchors;
   // The first anchor is of the group that the last tile reached, and the rest begin in this one.
   Index anchor_rows_[kRows + 1];
   alignas(64) double anchors_[(kRows + 1) * W], tile_[kRows * W];
