@@ -79,12 +79,17 @@ py::tuple solve(const Problem& problem, const std::vector<Doubles>& point_rows, 
   const PathResult result = without_gil(threads, [&](Runtime& runtime) {
     return solve_path(problem, points, options, out, runtime);
   });
-  py::list solutions;
-  for (const Solution& s : result.solutions) {
-    solutions.append(py::make_tuple(status_members[static_cast<int>(s.status)], s.kkt,
-                                    -s.target_loss, py::tuple(py::cast(s.diverging))));
+  const Index count = length(result.solutions);
+  const py::tuple status(count), kkt(count), loglik(count), diverging(count);
+  for (Index k = 0; k < count; ++k) {
+    const Solution& s = result.solutions[k];
+    status[k] = status_members[static_cast<int>(s.status)], kkt[k] = s.kkt;
+    loglik[k] = -s.target_loss;
+    diverging[k] = s.diverging.empty() ? py::tuple() : py::tuple(py::cast(s.diverging));
   }
-  return py::make_tuple(coef[py::slice(0, length(result.solutions), 1)], solutions, result.stopped);
+  const py::object solved =
+      count == length(points) ? py::object(coef) : coef[py::slice(0, count, 1)];
+  return py::make_tuple(solved, status, kkt, loglik, diverging, result.stopped);
 }
 
 double largest_lasso_of(const Problem& problem, const Array<double>& linear_weights, int threads) {

@@ -117,16 +117,18 @@ py::array_t<double> columns_of(const Study& study, const Array<Index>& columns,
   return result;
 }
 
-// Each column's variance, its largest value, and whether that is above zero.
 py::tuple summaries(const Study& study) {
   const auto& columns = study.matrix().summaries();
-  py::array_t<double> variances(length(columns)), largest_values(length(columns));
-  py::array_t<bool> varies(length(columns));
-  for (Index j = 0; j < length(columns); ++j) {
-    variances.mutable_data()[j] = columns[j].variance;
-    varies.mutable_data()[j] = (largest_values.mutable_data()[j] = columns[j].largest_value) > 0;
-  }
-  return py::make_tuple(variances, largest_values, varies);
+  const auto of_each = [&](auto measure) {
+    py::array_t<decltype(measure(columns[0]))> values(length(columns));
+    std::transform(columns.begin(), columns.end(), values.mutable_data(), measure);
+    return values;
+  };
+  const auto varies = [](const ColumnSummary& column) { return column.largest_value > 0; };
+  return py::make_tuple(
+      of_each([](const auto& column) { return column.variance; }),
+      of_each([](const auto& column) { return column.largest_value; }), of_each(varies),
+      of_each([&](const auto& column) { return varies(column) ? std::sqrt(column.variance) : 1; }));
 }
 
 // The first column that varies and whose variance is not between the limits, or else −1.

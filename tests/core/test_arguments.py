@@ -138,5 +138,5 @@ def test_wild_numbers_end_in_a_result_of_the_right_shape(data, rows, columns, ti
             [(each, 1, every)], ones, draw((1, columns)), range(columns + 1), ones, ones
         )
         for points in ([[0, 0, 0.5]], [[1e300, 0, 0], [0.1, 0.1, 0], [1e-300, 0, 1]]):
-            solved, reports, _ = task.solve(points, 1e-6, True, 2, draw(columns), 1)
-            assert solved.shape == (len(reports), columns)
+            solved, status, *_ = task.solve(points, 1e-6, True, 2, draw(columns), 1)
+            assert solved.shape == (len(status), columns)

@@ -79,7 +79,7 @@ class Adaptive(ExternalTerm):
         return replace(
             problem,
             blocks=[Block.of(aligned, problem.blocks[0].weight)],
-            scale=np.r_[problem.scale, np.sqrt(wider.variances[-1]) if wider.varies[-1] else 1],
+            scale=np.r_[problem.scale, wider.scales[-1]],
             weight=np.r_[problem.weight, 0],
             group=None if problem.group is None else np.r_[problem.group, -1],
             free=np.r_[problem.free, wider.varies[-1]],

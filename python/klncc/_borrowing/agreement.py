@@ -15,7 +15,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from klncc._data.column import Array, Codes, Floats, Mask
 
@@ -158,7 +158,7 @@ def _walk(
             moment[:, block[0], block[1]] = share[:, :, None, None] * squares
             second = curvature() + cross + cross.transpose(0, 2, 1) - precision @ moment @ precision
             second = second[:, :size, :size]
-        total = logsumexp(logs, axis=1) - math.log(2**k * math.comb(count, k))
+        total = logs.max(axis=1) - np.log(share.max(axis=1) * 2**k * float(math.comb(count, k)))
         yield _Layer(total, (z - move)[:, :size], taken + share, second)
 
         best = logs.argmax(axis=1)

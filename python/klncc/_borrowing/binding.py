@@ -50,10 +50,11 @@ class BoundExternal:
         return self.omitted_coef @ self.omitted if len(self.omitted) else None
 
     def score(self, study: Study) -> Floats:
-        return study.times(self.coef) + row_products(self.omitted.T, self.omitted_coef)
+        own = study.times(self.coef)
+        return own + row_products(self.omitted.T, self.omitted_coef) if len(self.omitted) else own
 
     def take(self, rows: Array) -> BoundExternal:
-        return replace(self, omitted=self.omitted.take(rows, axis=1))
+        return replace(self, omitted=self.omitted.take(rows, axis=1)) if len(self.omitted) else self
 
 
 def bind_score(name: Any, score: Any, covers: Any, table: Provenance) -> BoundExternal:

@@ -58,7 +58,7 @@ class Target:
         return OwnFit(self.study, self.tol)
 
     def take(self, rows: Array) -> Target:
-        return replace(self, study=self.study.take(rows))
+        return Target(self.study.take(rows), self.positions, self.columns, self.penalty, self.tol)
 
     def named(self, columns: Mask) -> str:
         return listing((self.columns.names[j] for j in self.positions[columns]), limit=12)

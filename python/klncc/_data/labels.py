@@ -74,7 +74,7 @@ def factorise(column: Column, what: str) -> Labelled:
     if values.dtype.kind == "f":
         codes, distinct = _merge_printed_alike(codes, distinct)
     if isinstance(levels, range):
-        distinct = distinct + levels.start
+        distinct = distinct + levels.start if levels.start else distinct
     elif levels is not None:
         return Labelled(codes, [levels[k] for k in distinct.tolist()])
     return Labelled(codes, _as_labels(distinct))

@@ -37,8 +37,10 @@ def read_event(column: Column, what: str) -> Mask:
         values = np.array([*as_number, 0], dtype=np.float64)[values]
     if missing is not None:
         values = np.where(missing, False, values)
-    event = values.astype(bool)
-    if values.dtype.kind != "b" and np.count_nonzero(values != event):
+    if values.dtype.kind == "b":
+        return values.copy()
+    event: Mask = values == 1
+    if np.count_nonzero(event) != np.count_nonzero(values):
         if holds_numbers_as_text(column):
             raise not_numbers(column, what)
         found = factorise(column, what).labels

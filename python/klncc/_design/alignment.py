@@ -30,7 +30,7 @@ class Columns(NamedTuple):
         return Columns(coding.columns, coding.column_terms, coding)
 
     def labels(self) -> pd.Index[Any]:
-        return _index(self.names)[np.arange(len(self.names))]  # the quickest way to a deep copy
+        return _index(self.names)[in_place(len(self.names))]  # the quickest way to a deep copy
 
 
 @lru_cache(maxsize=4)
@@ -38,6 +38,14 @@ def _index(names: tuple[str, ...]) -> pd.Index[Any]:
     """Making an index takes a tenth of a small fit's time, and copying one far less."""
     index: pd.Index[Any] = pd.Index(np.array(names, dtype=object), dtype=object, copy=False)
     return index
+
+
+@lru_cache(maxsize=16)
+def in_place(width: int) -> Codes:
+    """The positions of columns that have not moved. Its identity tells that they need no copy."""
+    positions = np.arange(width)
+    positions.flags.writeable = False
+    return positions
 
 
 @stored("aligned study")
@@ -49,7 +57,7 @@ class Aligned(NamedTuple):
 
     @staticmethod
     def alone(study: Study) -> Aligned:
-        return Aligned(study, np.arange(study.width))
+        return Aligned(study, in_place(study.width))
 
     def take(self, rows: Array) -> Aligned:
         return Aligned(self.study.take(rows), self.positions)

@@ -128,7 +128,7 @@ class MatchedDesign(Design):
     def _refuse_vast_sets(self) -> None:
         if self.ties != "exact" or len(self.event) * self.events <= MAX_EXACT_CELLS:
             return
-        if int(np.bincount(self.group).max()) ** 2 <= MAX_EXACT_CELLS:
+        if np.bincount(self.group[self.event.nonzero()]).max() == 1:
             return
         rows, cases = self.set_sizes()
         cells = rows * cases * (cases > 1) * (cases < rows)

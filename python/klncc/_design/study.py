@@ -57,8 +57,8 @@ class Study:
         self.plain_core = self.core
         if (slopes := design.linear_term) is not None:
             self.core = self.core.with_linear_term(slopes)
-        # A column varies if it does so within some set or stratum.
-        self.variances, self.largest_values, self.varies = self.core.summaries()
+        # A column varies if it does so within some set or stratum. If not, its scale is 1.
+        self.variances, self.largest_values, self.varies, self.scales = self.core.summaries()
 
     @staticmethod
     def checked(x: Matrix, design: Design, coding: Coding) -> Study:

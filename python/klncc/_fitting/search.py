@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -14,11 +15,13 @@ from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._data import settings as checks
 from klncc._data.column import Floats
+from klncc._data.matrix import is_finite
 from klncc._design.design import Criterion
 from klncc._fitting.folds import Splits, Units, random_folds
 from klncc._fitting.grid import Grid
 from klncc._fitting.parallel import Runner
 from klncc._fitting.plan import Plan
+from klncc._fitting.route import Route
 from klncc._fitting.scoring import held_out_tally, mean_and_error
 from klncc._fitting.solve import expand_grid, solve
 from klncc._solver.problem import Limits
@@ -162,33 +165,32 @@ class Search:
         points = [point for point in dict.fromkeys(points) if point not in known]
         if not points:
             return
-        folds, parts = int(self.splits[0][0].max()) + 1, _halves(points, len(self.splits))
+        folds = int(self.splits[0][0].max()) + 1
+        routes = [Route(self.plan, part) for part in _halves(points, len(self.splits))]
         tasks = [
             (
                 self.plan,
                 [labels == fold for labels in split],
-                part,
+                route,
                 self.criterion,
                 self.grid.lam is None,
             )
             for split in self.splits
             for fold in range(folds)
-            for part in parts
+            for route in routes
         ]
         results = runner.map(_score_fold, tasks)
         shape = (len(self.splits), folds, -1)
         totals = np.concatenate([totals for totals, _, _ in results]).reshape(shape)
         weights = np.array([weight for _, weight, _ in results]).reshape(shape)[..., 0]
-        separated = (
-            np.concatenate([flags for _, _, flags in results]).reshape(shape).sum(axis=(0, 1))
-        )
+        separated = Counter(point for _, _, found in results for point in found)
         if not weights.sum(axis=1).all():
             raise DataError(f"The held-out rows hold nothing to measure the {self.criterion} on.")
         mean, error = mean_and_error(totals, weights)
         self.candidates += points
         self._totals, self._weights = [*self._totals, totals], weights
         self.mean, self.error = np.r_[self.mean, mean], np.r_[self.error, error]
-        self.separated_folds = np.r_[self.separated_folds, separated]
+        self.separated_folds = np.r_[self.separated_folds, [separated[point] for point in points]]
 
 
 class NoCandidateError(DataError):
@@ -217,23 +219,27 @@ def _halves(points: list[Setting], repeats: int) -> list[list[Setting]]:
 def _score_fold(
     plan: Plan,
     held_out: list[Any],
-    points: list[Setting],
+    route: Route,
     criterion: Criterion,
     stop_at_saturation: bool,
-) -> tuple[Floats, float, Any]:
-    """Each point's total on the held-out rows (NaN if unfitted), their weight, and separation."""
-    designs = (study.design for study, _ in plan.targets)
-    training = plan.training([d.training_rows(m) for d, m in zip(designs, held_out, strict=True)])
-    places, found, _ = solve(training, points, Limits(stop_at_saturation)).finished()
-    coef = np.zeros((len(points), plan.width))
-    coef[places] = found.coef
-    coef[np.isnan(coef)] = 0
-    totals, weight, separated = np.full(len(points), np.nan), 0.0, np.zeros(len(points), dtype=bool)
-    totals[places] = 0
-    if Status.SEPARATED in found.status:
-        separated[places] = [status == Status.SEPARATED for status in found.status]
+) -> tuple[Floats, float, list[Setting]]:
+    """Each point's held-out total (NaN if unfitted), the rows' weight, and the separated points."""
+    pairs = zip(plan.targets, held_out, strict=True)
+    training = plan.training([study.design.training_rows(rows) for (study, _), rows in pairs])
+    places, found, _ = solve(training, route, Limits(stop_at_saturation)).finished()
+    coef = found.coef if is_finite(found.coef) else np.nan_to_num(found.coef)
+    total: Any = 0.0
+    weight = 0.0
     for k, (whole, part) in enumerate(zip(plan.targets, training.targets, strict=True)):
-        rows = held_out[k].nonzero()[0]
-        tally = held_out_tally(whole.study, part.study, rows, coef[:, plan.places(k)], criterion)
-        totals, weight = totals + tally.total, weight + tally.weight
+        own = coef.take(plan.places(k), axis=1) if places else np.zeros((1, whole.study.width))
+        tally = held_out_tally(whole.study, part.study, held_out[k].nonzero()[0], own, criterion)
+        total, weight = total + tally.total, weight + tally.weight
+    separated = []
+    if Status.SEPARATED in found.status:
+        ends = zip(places, found.status, strict=True)
+        separated = [route.settings[i] for i, status in ends if status == Status.SEPARATED]
+    if len(places) == len(route.settings):
+        return total, weight, separated
+    totals = np.full(len(route.settings), np.nan)
+    totals[places] = total
     return totals, weight, separated

@@ -1,9 +1,8 @@
-"""Solving a plan at a list of settings, in the order that lets each point start from the last."""
+"""Solving a plan at a list of settings."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._fitting.grid import Grid, falling_lambdas
 from klncc._fitting.plan import Plan
-from klncc._solver.problem import NO_LIMITS, Limits, Problem
+from klncc._fitting.route import Route, by_problem
+from klncc._solver.problem import NO_LIMITS, Limits
 from klncc._solver.solution import Solution, Solutions
 from klncc.errors import DataError
 
@@ -45,7 +45,8 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
         return grid.settings(dict.fromkeys(grid.alpha, grid.lam), plan.width)
     tops = []
     corners = grid.settings({alpha: [1.0] for alpha in grid.alpha}, plan.width)
-    for problem, indices in _by_problem(plan, corners, range(len(corners))):
+    for indices in by_problem(plan, corners):
+        problem = plan.problem(corners[indices[0]])
         if refusal := problem.refusal(1):
             raise DataError(refusal)
         weights = map(plan.linear_weights, {corners[i].eta for i in indices})
@@ -55,85 +56,67 @@ def expand_grid(plan: Plan, grid: Grid) -> list[Setting]:
     return grid.settings(lambdas, plan.width)
 
 
-def solve(plan: Plan, settings: Sequence[Setting], limits: Limits = NO_LIMITS) -> Solved:
-    places: list[int] = []
-    parts, stops, remaining = [], [], []
-    for i, setting in enumerate(settings):
+def solve(plan: Plan, route: Route | Sequence[Setting], limits: Limits = NO_LIMITS) -> Solved:
+    route = route if isinstance(route, Route) else Route(plan, route)
+    settings, start = route.settings, plan.start
+    parts: list[tuple[list[int], Solutions]] = []
+    stops, closed = [], set()
+    for i in route.unpenalised if plan.ways else ():
         try:
-            known = None if setting.lam else plan.closed_form(setting)
+            if (known := plan.closed_form(settings[i])) is None:
+                continue
+            parts.append(([i], Solutions.of([known])))
         except DataError as reason:
             stops.append(str(reason))
+        closed.add(i)
+    for family in route.families:
+        if closed.issuperset(family.places):
             continue
-        if known is None:
-            remaining.append(i)
-        else:
-            places.append(i)
-            parts.append(Solutions.of([known]))
-    start = plan.start
-    for problem, indices in _by_problem(plan, settings, remaining):
-        for run in _runs(problem, settings, indices):
-            own = [settings[i] for i in run]
-            if refusal := problem.refusal(own[0].lam):
+        problem = plan.problem(settings[family.places[0]])
+        for run in family.runs(problem):
+            places, points = run.without(closed) if closed else run
+            if not places:
+                continue
+            lam = settings[places[0]].lam
+            if refusal := problem.refusal(lam):
                 stops.append(refusal)
                 continue
-            tol = plan.penalised_tol if own[0].lam else plan.tol
-            found, saturated = problem.solve_path(_points(plan, own), tol, start, limits)
-            start = found.coef[0] if found.status[0] == Status.CONVERGED else None
-            if saturated or len(found) < len(run) or Status.NOT_CONVERGED in found.status:
-                stops.append(_why_stopped(saturated, found, own))
-            places += run[: len(found)]
-            parts.append(_reported(plan, own, found))
+            tol = plan.penalised_tol if lam else plan.tol
+            found, saturated = problem.solve_path(points, tol, start, limits)
+            status = found.status
+            start = found.coef[0] if status[0] == Status.CONVERGED else None
+            if saturated or len(status) < len(places) or Status.NOT_CONVERGED in status:
+                places = places[: len(status)]
+                stops.append(_why_stopped(saturated, found, settings[places[-1]].lam))
+            parts.append((places, _reported(plan, settings, places, found)))
+    return Solved(*_in_order(parts, plan), stops)
+
+
+def _in_order(parts: list[tuple[list[int], Solutions]], plan: Plan) -> tuple[list[int], Solutions]:
     if not parts:
-        return Solved([], Solutions(np.zeros((0, plan.width))), stops)
-    solutions, ascending = Solutions.joined(parts), sorted(places)
-    if places != ascending:
+        return [], Solutions(np.zeros((0, plan.width)))
+    places, solutions = parts[0]
+    if len(parts) > 1:
+        parts.sort(key=lambda part: part[0][0])
+        places = [place for own, _ in parts for place in own]
+        solutions = Solutions.joined([found for _, found in parts])
+    if places != (ascending := sorted(places)):
         solutions = solutions.take(sorted(range(len(places)), key=places.__getitem__))
-    return Solved(ascending, solutions, stops)
+    return ascending, solutions
 
 
-def _points(plan: Plan, settings: list[Setting]) -> list[list[float]]:
-    weights = {eta: plan.linear_weights(eta) for eta in {setting.eta for setting in settings}}
-    return [[lam * alpha, lam * (1 - alpha), *weights[eta]] for eta, _, alpha, lam in settings]
-
-
-def _reported(plan: Plan, settings: list[Setting], found: Solutions) -> Solutions:
+def _reported(
+    plan: Plan, settings: Sequence[Setting], places: list[int], found: Solutions
+) -> Solutions:
     for way in plan.ways:
         found = way.reported(found)
-    if settings[0].lam or not any(way.adjusted.any() for way in plan.ways):
+    if settings[places[0]].lam or not any(np.count_nonzero(way.adjusted) for way in plan.ways):
         return found
-    return Solutions.of([*map(partial(mark_separation, plan.ways), settings, found)])
+    own = (settings[i] for i in places)
+    return Solutions.of([*map(partial(mark_separation, plan.ways), own, found)])
 
 
-def _by_problem(
-    plan: Plan, settings: Sequence[Setting], wanted: Sequence[int]
-) -> Iterator[tuple[Problem, list[int]]]:
-    groups: dict[Hashable, list[int]] = {}
-    family, group = None, []
-    for i in wanted:
-        eta, tau, _, lam = setting = settings[i]
-        if family != (family := (eta, tau, lam > 0)):
-            group = groups.setdefault(plan.problem_key(setting), [])
-        group.append(i)
-    for indices in groups.values():
-        yield plan.problem(settings[indices[0]]), indices
-
-
-def _runs(problem: Problem, settings: Sequence[Setting], indices: list[int]) -> list[list[int]]:
-    """Sequences of nearby points: down λ where there are several, and otherwise along η."""
-    if len(indices) == 1:
-        return [indices]
-    lambdas = {settings[i].lam for i in indices} - {0}
-    # Whether unpenalised columns are separated depends on η, and is settled once for a run.
-    along_eta = len(lambdas) == 1 and not problem.unpenalised(1)
-    runs: dict[Hashable, list[int]] = defaultdict(list)
-    for _, _, i in sorted([(-settings[i].lam, settings[i].eta, i) for i in indices]):
-        eta, _, alpha, lam = settings[i]
-        runs[(alpha, None if along_eta else eta) if lam else None].append(i)
-    return list(runs.values())
-
-
-def _why_stopped(saturated: bool, found: Solutions, run: list[Setting]) -> str:
-    lam = run[len(found) - 1].lam
+def _why_stopped(saturated: bool, found: Solutions, lam: float) -> str:
     if saturated:
         return f"The fit is saturated at lam={lam:.3g}: it explains 99% of the deviance."
     if failed := [s.kkt for s in found if s.status == Status.NOT_CONVERGED]:

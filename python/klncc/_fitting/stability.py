@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from klncc._borrowing.way import Setting
 from klncc._data.column import Array, Codes, Floats, Mask
 from klncc._fitting.folds import Units, random_folds
 from klncc._fitting.grid import Grid
 from klncc._fitting.parallel import Runner
 from klncc._fitting.plan import Plan
+from klncc._fitting.route import Route
 from klncc._fitting.solve import expand_grid, solve
 from klncc._solver.problem import Limits
 from klncc.errors import DataError
@@ -44,8 +44,9 @@ def select(
     spare = (2 * threshold - 1) * candidates
     per_sample = min(max(int(math.sqrt(allowed * spare)), 1), candidates - 1)
     units = [Units.of(plan, k) for k in range(len(plan.targets))]
+    route = Route(plan, points)
     tasks = [
-        (plan, [np.flatnonzero(labels == half) for labels in split], points, group, per_sample)
+        (plan, [np.flatnonzero(labels == half) for labels in split], route, group, per_sample)
         for split in random_folds(units, 2, pairs, seed)
         for half in (0, 1)
     ]
@@ -60,7 +61,7 @@ def select(
 
 
 def _half_sample(
-    plan: Plan, rows: list[Array], points: list[Setting], group: Codes, most: int
+    plan: Plan, rows: list[Array], route: Route, group: Codes, most: int
 ) -> tuple[Codes, Floats]:
     """The step at which each column enters, until more than `most` groups have, and β there.
 
@@ -68,8 +69,8 @@ def _half_sample(
     """
     # Deviations are active groups to the core, but are not selections.
     limit = most if plan.width == len(group) else -1
-    places, found, _ = solve(plan.training(rows), points, Limits(True, limit)).finished()
-    entered, coef = np.full(len(group), len(points)), np.full(len(group), np.nan)
+    places, found, _ = solve(plan.training(rows), route, Limits(True, limit)).finished()
+    entered, coef = np.full(len(group), len(route.settings)), np.full(len(group), np.nan)
     for step, solution in enumerate(found):
         if places[step] != step:
             break

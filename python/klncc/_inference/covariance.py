@@ -9,6 +9,7 @@ import numpy as np
 
 from klncc._core import invert
 from klncc._data.column import Codes, Floats
+from klncc._design.alignment import in_place
 from klncc._design.design import Design
 from klncc._design.study import Study
 from klncc._inference.residuals import Scores, sparse_score_covariance
@@ -63,7 +64,7 @@ def ordinary_covariance(
     study: Study, solution: Solution, information: Floats | None = None
 ) -> Floats:
     """As R gives it. A coefficient that runs to infinity has infinite variance."""
-    coef, columns = solution.coef, np.arange(study.width)
+    coef, columns = solution.coef, in_place(study.width)
     if math.isnan(coef.dot(coef)):
         coef, columns = np.nan_to_num(coef), np.flatnonzero(coef == coef)
     cov = invert(study.information(coef, columns) if information is None else information)

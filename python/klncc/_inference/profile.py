@@ -77,7 +77,7 @@ class _Profile:
     def __init__(self, problem: Problem, tol: float, best: Solution, cov: Floats) -> None:
         self._tol, self._best, self._cov = tol, best, cov
         self._problem = problem = replace(problem, free=problem.free & ~np.isnan(best.coef))
-        _, self._largest_values, _ = problem.blocks[0].core.summaries()
+        self._largest_values = problem.blocks[0].core.summaries()[1]
         self._maxima = [(best.coef, best.loglik)]
         for free, loglik in problem.core.other_optima(tol, problem.threads):
             coef = best.coef.copy()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from klncc import _core
-from klncc._data.column import Codes, Floats, Mask
-from klncc._design.alignment import Aligned
+from klncc._data.column import Array, Codes, Floats, Mask
+from klncc._design.alignment import Aligned, in_place
 from klncc._design.threads import thread_count
 from klncc._solver.penalty import Penalty
 from klncc._solver.solution import Solution, Solutions
@@ -40,7 +40,7 @@ class Block(NamedTuple):
 
     @staticmethod
     def of(aligned: Aligned, weight: float) -> Block:
-        return Block(aligned.study.core, weight, aligned.positions, np.arange(aligned.study.width))
+        return Block(aligned.study.core, weight, aligned.positions, in_place(aligned.study.width))
 
     def own(self, coef: Floats) -> Floats:
         """The coefficient of each of the block's columns."""
@@ -70,6 +70,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         self.order = self.free.nonzero()[0]
+        self._is_whole = self.group is None and len(self.order) == len(self.free)
         if self.group is not None:
             # An unpenalised coefficient stands alone, and groups must be consecutive.
             key = np.where(self.weight > 0, self.group, -1)[self.order]
@@ -79,12 +80,15 @@ class Problem:
     def of(target: Aligned, penalty: Penalty) -> Problem:
         """One study's loss, divided by its size."""
         (study, positions), width = target, len(penalty.factor)
-        size, free, variance = study.design.size, np.zeros(width, bool), np.ones(width)
-        free[positions] = study.varies
-        if penalty.standardize:
-            variance[positions[study.varies]] = study.variances[study.varies]
-        blocks, weight = [Block.of(target, 1 / size)], penalty.factor * free
-        return Problem(blocks, np.sqrt(variance), weight, penalty.group, free, study.entries, size)
+        size, free, scale = study.design.size, study.varies, study.scales
+        if positions is not in_place(width):
+            free, scale = np.zeros(width, bool), np.ones(width)
+            free[positions], scale[positions] = study.varies, study.scales
+        if not penalty.standardize:
+            scale = np.ones(width)
+        weight = penalty.factor if np.count_nonzero(free) == width else penalty.factor * free
+        blocks = [Block.of(target, 1 / size)]
+        return Problem(blocks, scale, weight, penalty.group, free, study.entries, size)
 
     @property
     def threads(self) -> int:
@@ -94,14 +98,16 @@ class Problem:
     def core(self) -> _core.Problem:
         return _core.Problem(
             [self._core_block(block) for block in self.blocks],
-            self.scale[self.order],
-            [term[self.order] for term in self.linear_terms],
+            self._for_core(self.scale),
+            [self._for_core(term) for term in self.linear_terms],
             *self._groups(),
         )
 
     def unpenalised(self, lam: float) -> int:
         """How many coefficients escape the penalty."""
-        return len(self.order) if lam == 0 else int(np.count_nonzero(self.weight[self.order] == 0))
+        return (
+            len(self.order) if lam == 0 else int(np.count_nonzero(self._for_core(self.weight) == 0))
+        )
 
     def refusal(self, lam: float) -> str | None:
         """Why so many unpenalised columns cannot be fitted, if they can't."""
@@ -130,22 +136,25 @@ class Problem:
 
         Also returns whether `limits` ended the path.
         """
-        order = self.order
-        start = None if start is None else np.where(np.isnan(start), 0, start)[order]
-        solved, reports, ended = self.core.solve(points, tol, *limits, start, self.threads)
+        start = None if start is None else self._for_core(np.where(np.isnan(start), 0, start))
+        solved, status, kkt, loglik, diverging, ended = self.core.solve(
+            points, tol, *limits, start, thread_count(self.entries)
+        )
         coef = self._expand(solved, penalised=points[0][0] + points[0][1] > 0)
-        status, kkt, loglik, diverging = zip(*reports, strict=True)
         if any(diverging):
-            diverging = tuple(order[list(places)].tolist() or () for places in diverging)
+            diverging = tuple(self.order[list(places)].tolist() or () for places in diverging)
         return Solutions(coef, status, kkt, loglik, diverging), ended
 
     def solve(self, tol: float, start: Floats | None = None) -> Solution:
         """With no penalty, and every linear term at full weight."""
         return self.solve_path([[0.0, 0.0] + [1.0] * len(self.linear_terms)], tol, start)[0][0]
 
+    def _for_core(self, values: Array) -> Array:
+        return values if self._is_whole else values[self.order]
+
     def _expand(self, solved: Floats, penalised: bool) -> Floats:
         """From the core's coefficients to the fit's, for each row of `solved`."""
-        if self.group is None and len(self.order) == len(self.free):
+        if self._is_whole:
             return solved
         rest = np.full(len(self.free), np.nan) if self.held is None else self.held
         if penalised:
@@ -155,20 +164,21 @@ class Problem:
         return coef
 
     def _core_block(self, block: Block) -> tuple[_core.Study, float, Codes]:
-        column = np.full(len(self.free), -1)
-        column[block.coefficients] = block.columns
-        core = block.core
+        core, column = block.core, block.columns
+        if block.coefficients is not in_place(len(self.free)):
+            column = np.full(len(self.free), -1)
+            column[block.coefficients] = block.columns
         if self.held is not None:
             own = block.own(np.nan_to_num(self.held))
             moved, unmoved = core.linear(np.array([own, 0 * own]), self.threads)
             core = core.with_added_offset(moved - unmoved)
-        return core, block.weight, column[self.order]
+        return core, block.weight, self._for_core(column)
 
     def _groups(self) -> tuple[Codes, Floats, Floats]:
         """Where each group starts, its lasso weight, and each coefficient's ridge weight."""
-        weight = self.weight[self.order]
+        weight = self._for_core(self.weight)
         if self.group is None or not len(weight):
-            return np.arange(len(weight) + 1), weight, weight
+            return in_place(len(weight) + 1), weight, weight
         group = np.where(weight > 0, self.group[self.order], -1 - self.order)
         start = np.flatnonzero(np.r_[True, group[1:] != group[:-1], True])
         squares = (self.weight**2 / np.maximum(self.sharing, 1))[self.order]

@@ -54,11 +54,9 @@ class Solutions:
 
     @staticmethod
     def joined(parts: Sequence[Solutions]) -> Solutions:
-        if len(parts) == 1:
-            return parts[0]
-        fields = zip(*(part._reports for part in parts), strict=True)
+        fields = zip(*[part._reports for part in parts], strict=True)
         coef = np.concatenate([part.coef for part in parts])
-        return Solutions(coef, *(list(chain(*field)) for field in fields))
+        return Solutions(coef, *[[*chain(*field)] for field in fields])
 
     def take(self, rows: list[int]) -> Solutions:
         return Solutions(self.coef[rows], *([field[k] for k in rows] for field in self._reports))

@@ -7,7 +7,8 @@ import numpy as np
 from klncc._borrowing.way import Setting
 from klncc._core import Status
 from klncc._data import Provenance
-from klncc._data.column import Array, listing
+from klncc._data.column import Array, Mask, listing
+from klncc._data.matrix import is_finite
 from klncc._design.study import Study
 from klncc._fitting.plan import Plan
 from klncc._solver.solution import Solution, Solutions
@@ -38,8 +39,7 @@ def penalty(plan: Plan, setting: Setting) -> list[str]:
 def warnings(plan: Plan, solutions: Solutions) -> list[tuple[str, type[Warning]]]:
     """What is wrong with any of the solutions, once each."""
     found: list[tuple[str, type[Warning]]] = []
-    gaps = np.isnan(np.add.reduce(solutions.coef))
-    if np.count_nonzero(gaps) and (unknown := plan.shown & gaps[: len(plan.shown)]).any():
+    if not is_finite(solutions.coef) and (unknown := _unknown(plan, solutions)).any():
         message = (
             f"Cannot estimate {_names(plan, np.flatnonzero(unknown))}: missing, constant within "
             "every set or stratum, or a combination of earlier columns. The coefficient is NaN."
@@ -65,6 +65,10 @@ def warnings(plan: Plan, solutions: Solutions) -> list[tuple[str, type[Warning]]
 def raise_warnings(plan: Plan, solutions: Solutions) -> None:
     for message, category in warnings(plan, solutions):
         warn(message, category)
+
+
+def _unknown(plan: Plan, solutions: Solutions) -> Mask:
+    return np.asarray(plan.shown & np.isnan(solutions.coef.sum(axis=0))[: len(plan.shown)])
 
 
 def _cure_for_separation(plan: Plan) -> str:
