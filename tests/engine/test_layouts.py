@@ -8,7 +8,7 @@ import pytest
 
 import klncc
 from tests.reference import Data, objective
-from tests.studies import assert_optimal, close, model_of, simulate
+from tests.studies import assert_optimal, close, model_of, simulate, take, without_entry
 
 
 def single_cases(sizes, columns, idle=0):
@@ -43,6 +43,41 @@ def test_sets_with_one_case(sizes, columns, order):
     close(study.information(beta, np.arange(columns)), data.information(beta), 1e-8)
     rows = np.flatnonzero(data.strata != 1)
     close(study.take(rows).matrix(), X[rows], 1e-12)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("sets", [1001, 1024])
+def test_a_matrix_too_large_for_the_cache_is_given_back(sets, order):
+    data = single_cases([2] * sets, 123)
+    X = np.array(data.X, order=order)
+    close(klncc.ConditionalLogit(X, data.event, data.strata)._study.matrix(), X, 1e-12)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize("columns", [20, 50, 128, 131])
+@pytest.mark.parametrize("seed", range(2))
+def test_thirty_copies_of_a_cohort_have_thirty_times_its_information(seed, columns, ties):
+    X = pd.DataFrame(np.random.default_rng(seed).normal(size=(700, columns))).add_prefix("x")
+    data = replace(without_entry(seed, 40, ties), X=X)
+    copies, beta = take(data, np.tile(np.arange(700), 30)), np.resize([0.1, -0.2], columns)
+    if ties == "efron":  # Its rule counts the tied rows, so each copy needs strata of its own.
+        copies = replace(copies, strata=copies.strata + 3 * np.repeat(np.arange(30), 700))
+    information = model_of(copies)._study.information(beta, np.arange(columns))
+    close(information / 30, data.information(beta), 1e-10)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_indicators_that_fill_some_sets(weighted, shuffled):
+    data, rng = single_cases([2, 3, 5] * 100, 6), np.random.default_rng(0)
+    ones = (rng.random(data.X.shape) < 0.1) | (rng.random((300, 6)) < 0.2)[data.strata]
+    ones[:, :2] &= data.event[:, None] == np.arange(2)  # These two fill no set.
+    data = replace(data, X=data.X * 0 + ones * [1, -2.5, 1, 1, 3, -1])
+    data = data if weighted else replace(data, weights=None)
+    data = take(data, rng.permutation(1000)) if shuffled else data
+    model = model_of(data, sparse=True)
+    close(model._study.matrix().toarray(), data.X)
+    assert_optimal(model.fit(lam=0.01).coef, objective(data, lam=0.01))
 
 
 @pytest.mark.parametrize("points", [3, 7, 9, 12, 13, 28])
