@@ -38,6 +38,9 @@ constexpr int kWastePerCost = 2;     // a new one saves about half of the wasted
 constexpr int kIterationsWithOwn = 3, kIterationsWithShared = 14;
 constexpr int kLeastSharedAge = 3;  // iterations, beyond its cost, before a shared one is judged
 constexpr int kDearHessian = 3;     // one that costs more iterations serves at least two
+// A lone lane's is off by about this multiple of the kkt at which it was taken. If steps gain less
+// than that allows, their subproblems hold them back, and a new one would not help.
+constexpr double kErrorPerKkt = 5;
 
 }  // namespace
 
@@ -50,7 +53,7 @@ Schedule::Schedule(double entries, Index rows, Index points)
 void Schedule::begin_batch(int lanes) {
   lanes_ = lanes;
   iteration_ = refreshed_ = last_single_ = columns_came_ = 0;
-  next_kkt_sweep_ = 1;
+  next_kkt_sweep_ = 1, refreshed_kkt_ = kkt_ = 1;
 }
 
 // A pass over every column of a wide matrix is dear. One is made early, to correct the working set,
@@ -64,7 +67,7 @@ EvaluationLevel Schedule::begin_iteration(Progress now, Index inside, Index outs
   const double expected_fall = iteration_ == 1 ? 1 : std::min(rate_ * caution, 1.0);
   if (now.excess * expected_fall <= 1) return kCertifying;
   const bool in_double = double_only_ || now.kkt * expected_fall < single_floor_;
-  if (cheap && in_double) return kCertifying;
+  if (cheap && in_double && (double_only_ || outside == 0)) return kCertifying;
   const bool kkt_sweep = kkt_sweep_due() && outside > 0, only_nearby = kkt_sweep && !cheap;
   const EvaluationLevel level{in_double || only_nearby, kkt_sweep, only_nearby};
   if (!level.in_double) last_single_ = iteration_;
@@ -72,6 +75,7 @@ EvaluationLevel Schedule::begin_iteration(Progress now, Index inside, Index outs
 }
 
 void Schedule::observe(Progress before, Progress after, EvaluationLevel level) {
+  kkt_ = after.kkt;
   const bool telling = iteration_ > columns_came_ + 1 && before.excess > 1 &&
                        after.kkt > (level.in_double ? 0 : single_floor_);
   if (!telling || (level.in_double && at_change_of_precision(before))) return;
@@ -105,6 +109,8 @@ bool Schedule::at_change_of_precision(Progress now) const {
 bool Schedule::hessian_due(double cost, Progress now, bool one_lane_left) const {
   if (cost < 1 && (lanes_ == 1 || iteration_ == 1)) return true;
   const int age = iteration_ - refreshed_;
+  if (lanes_ == 1 && rate_ < kLoosestReduction && kErrorPerKkt * refreshed_kkt_ < rate_)
+    return false;
   if (one_lane_left)
     return age > (cost > kDearHessian ? 1 : 0) && iterations_to_go(now) > cost + kIterationsWithOwn;
   return age >= cost + kLeastSharedAge && iterations_to_go(now) > cost + kIterationsWithShared;

@@ -45,7 +45,7 @@ class Schedule {
   // `cost` is that of a new Hessian, in iterations.
   bool hessian_due(double cost, Progress now, bool one_lane_left) const;
   bool hessian_due_for_new_batch(double cost) const;
-  void note_new_hessian() { refreshed_ = iteration_, wasted_ = 0; }
+  void note_new_hessian() { refreshed_ = iteration_, refreshed_kkt_ = kkt_, wasted_ = 0; }
 
   double iterations_to_go(Progress now) const { return std::log(now.excess) / -std::log(rate_); }
   // The share of its first residual at which a subproblem is solved well enough.
@@ -72,6 +72,7 @@ class Schedule {
   // The current iteration, and those at which things happen.
   int lanes_ = 1, iteration_ = 0, refreshed_ = 0, last_single_ = 0, columns_came_ = 0,
       next_kkt_sweep_ = 1;
+  double kkt_ = 1, refreshed_kkt_ = 1;
 };
 
 }  // namespace klncc
