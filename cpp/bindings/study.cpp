@@ -3,6 +3,7 @@
 #include "klncc/inference/concordance.hpp"
 #include "klncc/inference/firth.hpp"
 #include "klncc/inference/queries.hpp"
+#include "klncc/simd/vectorised.hpp"
 #include "klncc/solver/information.hpp"
 
 namespace klncc::bindings {
@@ -42,13 +43,14 @@ Study on_rows(const Study& whole, const Array<Index>& rows, const OutcomeArrays&
 SparseInput sparse_input(const Array<Index>& start, const Array<std::int32_t>& row,
                          const Array<double>& value, Index rows) {
   require(rows <= INT32_MAX, "A sparse matrix can have at most 2,147,483,647 rows.");
-  const auto outside = std::count_if(row.data(), row.data() + row.size(), [&](std::int32_t i) {
-    return static_cast<std::uint32_t>(i) >= static_cast<std::uint32_t>(rows);
+  const bool inside = vectorised([rows, first = row.data(), count = row.size()] {
+    std::uint32_t last = 0;
+    for (Index k = 0; k < count; ++k) last = std::max<std::uint32_t>(last, first[k]);
+    return count == 0 || last < rows;
   });
   require(start.size() >= 1 && start.data()[0] == 0 &&
               std::is_sorted(start.data(), start.data() + start.size()) &&
-              start.data()[start.size() - 1] == row.size() && row.size() == value.size() &&
-              outside == 0,
+              start.data()[start.size() - 1] == row.size() && row.size() == value.size() && inside,
           "not a valid compressed-column matrix");
   return {start.size() - 1, start.data(), row.data(), value.data()};
 }

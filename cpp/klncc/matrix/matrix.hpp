@@ -81,6 +81,9 @@ struct NonZeros {
   const std::uint32_t* row;
   const double* value;
   Index count;
+  double common = 0;  // Unless this is 0, it is every entry's value, and `value` is not read.
+
+  double operator[](Index k) const { return common == 0 ? value[k] : common; }
 };
 
 // Half a step of a 16-bit integer, and the roundings in a sum of floats, which goes in short runs.

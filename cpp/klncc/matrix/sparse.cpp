@@ -1,9 +1,11 @@
 // Compressed columns. Zeros stay zeros, so a column is centred only in groups where it has none.
 
 #include <numeric>
+#include <utility>
 
 #include "klncc/matrix/matrix.hpp"
 #include "klncc/simd/elementary.hpp"
+#include "klncc/simd/vectorised.hpp"
 
 namespace klncc {
 namespace {
@@ -94,9 +96,11 @@ class Groups {
   // A quick test, which nearly every sparse column fails.
   bool may_be_filled(NonZeros x) const {
     const std::uint32_t reach = smallest_ - 1;
-    std::uint32_t found = 0;
-    for (Index k = reach; k < x.count; ++k) found |= x.row[k] - x.row[k - reach] == reach;
-    return found;
+    return vectorised([=] {
+      std::uint32_t found = 0;
+      for (Index k = reach; k < x.count; ++k) found |= x.row[k] - x.row[k - reach] == reach;
+      return found != 0;
+    });
   }
 
   // The size of the group that the entries from the k-th on fill, or 0 if they fill none.
@@ -115,8 +119,14 @@ class Groups {
   Index smallest_;
 };
 
-double common_value(NonZeros x) {
-  return x.count > 0 && std::equal(x.value + 1, x.value + x.count, x.value) ? x.value[0] : 0;
+// Or 0 if they differ.
+double common_value(const double* values, Index count) {
+  const Index others = vectorised([=] {
+    Index found = 0;
+    for (Index k = 1; k < count; ++k) found += values[k] != values[0];
+    return found;
+  });
+  return count > 0 && others == 0 ? values[0] : 0;
 }
 
 class SparseMatrix : public Matrix {
@@ -127,25 +137,35 @@ class SparseMatrix : public Matrix {
         start_(input.column_start, input.column_start + input.columns + 1),
         row_(start_.back() + kAhead + 1),
         value_(start_.back()),
+        common_(input.columns),
         summaries_(input.columns) {
-    std::vector<std::uint32_t> position(rows_);
-    for (Index i = 0; i < rows_; ++i) position[order.source[i]] = i;
+    const bool moved = !std::is_sorted(order.source.begin(), order.source.end());
+    std::vector<std::uint32_t> position(moved ? rows_ : 0);
+    for (Index i = 0; i < length(position); ++i) position[order.source[i]] = i;
     const Groups groups(order);
     std::fill_n(row_.data() + start_.back(), kAhead + 1, 0);
     const double total = weights.empty() ? static_cast<double>(rows_)
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     for (Index j = 0; j < input.columns; ++j) {
-      for (Index k = start_[j], end = start_[j + 1]; k < end; ++k)
-        row_.data()[k] = position[input.row[k]];
-      std::copy(input.value + start_[j], input.value + start_[j + 1], value_.data() + start_[j]);
+      const Index first = start_[j], count = start_[j + 1] - first;
+      double* value = value_.data() + first;
+      if (moved) {
+        for (Index k = first; k < first + count; ++k) row_.data()[k] = position[input.row[k]];
+      } else {
+        std::copy_n(input.row + first, count, row_.data() + first);
+      }
+      // An indicator's values are never written, and so take no memory.
+      common_[j] = common_value(input.value + first, count);
+      if (common_[j] == 0) std::copy_n(input.value + first, count, value);
       sort_by_row(j, runtime);
       ColumnSummary& summary = summaries_[j];
       summary = KLNCC_DISPATCH(summarise)(non_zeros(j), weights, total);
       if (input.may_be_centred && groups.may_be_filled(non_zeros(j))) {
+        if (common_[j] != 0) std::fill_n(value, count, std::exchange(common_[j], 0));
         subtract_anchors(j, groups);
         measure_within_groups(non_zeros(j), groups, summary);
+        common_[j] = common_value(value, count);
       }
-      common_.push_back(common_value(non_zeros(j)));
       first_anchor_.push_back(length(anchors_));
       if (j % 64 == 0) runtime.poll();
     }
@@ -161,13 +181,14 @@ class SparseMatrix : public Matrix {
   bool sparse() const override { return true; }
   NonZeros non_zeros(Index column) const override {
     const Index first = start_[column];
-    return {row_.data() + first, value_.data() + first, start_[column + 1] - first};
+    return {row_.data() + first, value_.data() + first, start_[column + 1] - first,
+            common_[column]};
   }
 
   void read_column(Index column, double* out) const override {
     std::fill_n(out, rows_, 0.0);
     const NonZeros x = non_zeros(column);
-    for (Index k = 0; k < x.count; ++k) out[x.row[k]] = x.value[k];
+    for (Index k = 0; k < x.count; ++k) out[x.row[k]] = x[k];
     for (Index a = first_anchor_[column]; a < first_anchor_[column + 1]; ++a) {
       for (Index i = anchors_[a].begin; i < anchors_[a].end; ++i) out[i] += anchors_[a].value;
     }
@@ -208,17 +229,25 @@ class SparseMatrix : public Matrix {
     const Index count = start_[column + 1] - start_[column];
     std::uint32_t* row = row_.data() + start_[column];
     double* value = value_.data() + start_[column];
-    if (std::is_sorted(row, row + count)) return;
+    const Index falls = vectorised([=] {
+      Index found = 0;
+      for (Index k = 1; k < count; ++k) found += row[k] < row[k - 1];
+      return found;
+    });
+    if (falls == 0) return;
+    const bool has_values = common_[column] == 0;
     const Scratch<std::uint32_t> old_row(runtime, count);
     const Scratch<double> old_value(runtime, count);
     for (int shift = 0; (rows_ - 1) >> shift > 0; shift += 8) {
-      std::copy_n(row, count, old_row.data()), std::copy_n(value, count, old_value.data());
+      std::copy_n(row, count, old_row.data());
+      if (has_values) std::copy_n(value, count, old_value.data());
       std::uint32_t next[256] = {};
       for (Index k = 0; k < count; ++k) ++next[row[k] >> shift & 255];
       std::exclusive_scan(next, next + 256, next, 0u);
       for (Index k = 0; k < count; ++k) {
         const Index place = next[old_row.data()[k] >> shift & 255]++;
-        row[place] = old_row.data()[k], value[place] = old_value.data()[k];
+        row[place] = old_row.data()[k];
+        if (has_values) value[place] = old_value.data()[k];
       }
     }
   }

@@ -51,6 +51,7 @@ KLNCC_INLINE Pack<double, W> dot_column(const std::uint32_t* row, Values value, 
   KLNCC_UNROLL for (int s = 0; s < kSums; ++s) sums[s] = T{0};
   Index k = entries.begin;
   for (; k + kSums <= entries.end; k += kSums) {
+    if (W == 1) __builtin_prefetch(row + k + 512, 0, 0);
     KLNCC_UNROLL for (int s = 0; s < kSums; ++s) {
       prefetch_ahead<W>(row + k + s, rows);
       sums[s] += times(Row::load(rows + Index{row[k + s]} * W), value, k + s);
@@ -81,18 +82,22 @@ struct Entries {
 
   KLNCC_INLINE Entries(NonZeros all, const Doubles& by_row, Index k) : weight(1) {
     if (by_row.empty() && k + 8 <= all.count) {
-      value = Eight::load(all.value + k);
+      value = all.common == 0 ? Eight::load(all.value + k) : Eight(all.common);
       return;
     }
     double values[8] = {}, own[8] = {};
     for (Index e = k; e < std::min(k + 8, all.count); ++e)
-      values[e - k] = all.value[e], own[e - k] = by_row.empty() ? 1 : by_row[all.row[e]];
+      values[e - k] = all[e], own[e - k] = by_row.empty() ? 1 : by_row[all.row[e]];
     value = Eight::load(values), weight = Eight::load(own);
   }
 };
 
 // For a column as it is stored. `total` is that of the weights, which are empty if all are 1.
 ColumnSummary summarise(NonZeros x, const Doubles& weights, double total) {
+  if (x.common != 0 && weights.empty()) {
+    const double square = x.common * x.common, share = x.count / total;
+    return {square * share * (1 - share), std::abs(x.common), square * x.count, x.count};
+  }
   Eight sum = 0, stored = 0, squares = 0, largest = 0, spread = 0;
   for (Index k = 0; k < x.count; k += 8) {
     const auto [value, weight] = Entries(x, weights, k);

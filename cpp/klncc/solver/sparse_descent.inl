@@ -19,7 +19,7 @@ void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
   constexpr int kSums = 4;
   double sums[kSums] = {}, squared[kSums] = {};
   const auto weigh = [&](Index k, int s) {
-    const double root = roots[given.row[k]], value = given.value[k] * unit * root;
+    const double root = roots[given.row[k]], value = given[k] * unit * root;
     entry[k] = {given.row[k], static_cast<float>(value)};
     sums[s] += value * root, squared[s] += value * value;
   };

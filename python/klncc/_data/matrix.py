@@ -181,5 +181,6 @@ def _from_sparse(data: Any, what: str) -> Covariates:
     if data.dtype.kind == "i":
         x.data = without_codes(x.data)
     x.sum_duplicates()
-    x.eliminate_zeros()
+    if (x.data == 0).any():
+        x.eliminate_zeros()
     return Covariates(x, _default_names(x.shape[1]), Rows(x.shape[0]))
