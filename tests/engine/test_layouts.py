@@ -53,6 +53,18 @@ def test_a_matrix_too_large_for_the_cache_is_given_back(sets, order):
     close(klncc.ConditionalLogit(X, data.event, data.strata)._study.matrix(), X, 1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u2", "f4", "i4", "i8"])
+@pytest.mark.parametrize("columns", [5, 16, 35])
+@pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
+def test_narrow_numbers_are_given_back_with_every_digit(sizes, columns, dtype):
+    data = single_cases(sizes, columns)
+    X = np.random.default_rng(0).integers(2**30, size=data.X.shape).astype(dtype)
+    study = klncc.ConditionalLogit(X, data.event, data.strata)._study
+    rows = np.flatnonzero(data.strata != 1)
+    np.testing.assert_array_equal(study.matrix(), X)
+    np.testing.assert_array_equal(study.take(rows).matrix(), X[rows])
+
+
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @pytest.mark.parametrize("columns", [20, 50, 128, 131])
 @pytest.mark.parametrize("seed", range(2))

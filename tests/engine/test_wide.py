@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from klncc._design import study
 from tests.reference import Model, objective
 from tests.studies import DESIGNS, assert_optimal, close, external_of, model_of, simulate, take
 
@@ -33,6 +35,18 @@ def test_a_column_that_16_bits_round_to_nothing_still_enters(seed, groups):
     grouped = {} if groups is None else {"penalty_groups": groups}
     path = check_path(data, np.geomspace(0.2, 0.02, 40), standardize=False, **grouped)
     assert path.coef.iloc[-1, ::2].any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_same_in_a_fold_that_shares_its_rows_and_lacks_the_large_values(seed, monkeypatch):
+    data = simulate("pairs", seed, columns=900, rows=100)
+    X = data.X / data.X.std()
+    X.iloc[0, ::2] = 1e6
+    model = model_of(replace(data, X=X, event=data.event * (data.strata != data.strata[0])))
+    options = {"lam": np.geomspace(0.2, 0.02, 40), "standardize": False, "folds": data.strata % 3}
+    copied = model.fit_cv(**options).scores
+    monkeypatch.setattr(study, "_LARGEST_COPIED", 0)
+    pd.testing.assert_frame_equal(model.fit_cv(**options).scores, copied, rtol=1e-3)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

@@ -18,6 +18,10 @@ namespace klncc {
 namespace {
 
 constexpr Index kNoRow = -1;
+// The strips of 16 columns that are copied together. So many keep the pages being written few, and
+// those being read long.
+constexpr Index kPanel = 8;
+constexpr double kFloatsIfSmall = 2e6;  // that any matrix may have
 
 Index anchor_row(const RowOrder& order, Index group) {
   if (group < length(order.cases)) return order.cases[group];
@@ -48,11 +52,25 @@ struct Layout {
   Index groups() const { return length(group_start) - 1; }
 };
 
-// The anchors of each strip of 16 columns lie together, by group.
+// The anchors of each strip of 16 columns lie together, by group. They are in `short_anchors` if
+// they are all rows of an input that floats can hold.
 struct Stored {
-  double *anchors, *differences;
+  double* anchors;
+  float* short_anchors;
+  double* differences;
   Index stride;
+
+  double anchor(Index place) const { return anchors ? anchors[place] : short_anchors[place]; }
 };
+
+template <class Input>
+bool fits_in_floats(const Input& input) {
+  if constexpr (std::is_same_v<Input, NumberArray>) {
+    return input.type <= Number::kUint16 || input.type == Number::kFloat;
+  } else {
+    return std::is_same_v<Input, DenseInput<float>>;
+  }
+}
 
 // Some rows of a stored matrix, as the input of another.
 struct StoredRows {
@@ -68,13 +86,13 @@ struct StoredRows {
 // As for a NumberArray.
 void read_strip(const StoredRows& input, const Index* rows, Span run, Index column, double* out) {
   const Index width = std::min<Index>(kLanes, input.columns - column), stride = input.from.stride;
-  const double *anchors = input.from.anchors + column * input.groups,
-               *differences = input.from.differences + column * stride;
+  const double* differences = input.from.differences + column * stride;
   std::fill_n(out, (run.end - run.begin) * kLanes, 0.0);
   for (Index i = run.begin; i < run.end; ++i, out += kLanes) {
     const auto [anchor, difference] = input.places[rows[i]];
+    const Index first = column * input.groups + anchor * width;
     for (Index c = 0; c < width; ++c)
-      out[c] = anchors[anchor * width + c] + differences[c * stride + difference];
+      out[c] = input.from.anchor(first + c) + differences[c * stride + difference];
   }
 }
 
@@ -121,32 +139,41 @@ struct DenseSelection : ColumnsOf<DenseSelection> {
   }
 };
 
+// Sums of its squares must stay well inside the range of a float.
+bool suits_floats(const ColumnSummary& column) {
+  const double largest = column.largest_value;
+  return std::isfinite(column.squares) && (largest == 0 || (largest > 1e-10 && largest < 1e10));
+}
+
+// A wide matrix also keeps its differences as 16-bit integers, for screening.
 class DenseMatrix : public Matrix {
  public:
   template <class Input>
   DenseMatrix(const Input& input, const RowOrder& order, const Doubles& weights, Runtime& runtime)
       : layout_(order),
+        wide_(is_wide(layout_.position.count, input.columns)),
         differences_(layout_.stride * input.columns),
-        anchors_(layout_.groups() * input.columns + kLanes),
+        coarse_(wide_ ? layout_.stride * input.columns : 0),
         summaries_(input.columns) {
-    const Stored stored{anchors_.data(), differences_.data(), layout_.stride};
-    std::vector<StripSums> sums(round_up(input.columns, kLanes) / kLanes);
-    runtime.share_out(length(sums), 100.0 * order.rows() * input.columns,
-                      [&](Index begin, Index end, Runtime&) {
-                        KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored, begin,
-                                                           end, sums.data());
-                      });
+    const Index anchors = layout_.groups() * input.columns + kLanes;
+    if (fits_in_floats(input) && layout_.position.count + layout_.groups() == order.rows()) {
+      short_anchors_.reserve(anchors);
+    } else {
+      anchors_.reserve(anchors);
+    }
     const double total = weights.empty() ? static_cast<double>(order.rows())
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
-    const Index rows = layout_.position.count;
-    for (Index j = 0; j < input.columns; ++j) {
-      std::fill_n(stored.differences + j * stored.stride + rows, stored.stride - rows, 0.0);
-      const StripSums& strip = sums[j / kLanes];
-      const int c = j % kLanes;
-      const double mean = strip.total[c] / total;
-      summaries_[j] = {std::max(strip.total_squares[c] / total - mean * mean, 0.0),
-                       strip.largest_value[c], strip.squares[c], rows};
-    }
+    const auto copy = [&](Index begin, Index end, Runtime&) {
+      for (Index first = begin; first < end; first += kPanel) {
+        const Index last = std::min(first + kPanel, end), left = first * kLanes;
+        StripSums sums[kPanel];
+        KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored(), first, last, sums);
+        for (Index j = left; j < std::min(last * kLanes, input.columns); ++j)
+          finish_column(j, sums[(j - left) / kLanes], total);
+      }
+    };
+    runtime.share_out(round_up(input.columns, kLanes) / kLanes,
+                      100.0 * order.rows() * input.columns, copy);
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
@@ -175,8 +202,7 @@ class DenseMatrix : public Matrix {
     for (Index g = 0; g < layout_.groups(); ++g) {
       for (Index i = layout_.group_start[g]; i < layout_.group_start[g + 1]; ++i) all[i].anchor = g;
     }
-    StoredRows input{
-        {anchors_.data(), differences_.data(), layout_.stride}, layout_.groups(), columns(), {}};
+    StoredRows input{stored(), layout_.groups(), columns(), {}};
     input.places.reserve(positions.size());
     for (Index position : positions) input.places.push_back(all[position]);
     return std::make_shared<DenseMatrix>(input, order, weights, runtime);
@@ -184,9 +210,12 @@ class DenseMatrix : public Matrix {
 
   void read_column(Index column, double* out) const override {
     const Index left = column / kLanes * kLanes, width = std::min<Index>(kLanes, columns() - left);
-    const double* anchors = anchors_.data() + left * layout_.groups() + (column - left);
-    for (Index g = 0; g < layout_.groups(); ++g)
-      std::fill(out + layout_.group_start[g], out + layout_.group_start[g + 1], anchors[g * width]);
+    const Index first = left * layout_.groups() + (column - left);
+    const Stored from = stored();
+    for (Index g = 0; g < layout_.groups(); ++g) {
+      std::fill(out + layout_.group_start[g], out + layout_.group_start[g + 1],
+                from.anchor(first + g * width));
+    }
     const double* difference = differences(column);
     for (Index k = 0; k < layout_.position.count; ++k) out[layout_.position[k]] += difference[k];
   }
@@ -196,59 +225,53 @@ class DenseMatrix : public Matrix {
     return differences_.data() + column * layout_.stride;
   }
 
- private:
-  Layout layout_;
-  Buffer<double> differences_, anchors_;
-  std::vector<ColumnSummary> summaries_;
-};
-
-// Copies of some columns in a narrower type, each made when it is first asked for.
-template <class T>
-class Copies {
- public:
-  Copies(const DenseMatrix& original, Index room)
-      : original_(original), room_(room), copies_(room > 0 ? original.columns() : 0) {}
-
-  Index room() const { return room_; }
-  const T* operator[](Index column) const { return room_ > 0 ? copies_[column] : nullptr; }
-
-  // As long as there is room, calls copy(column, its place) for those that have none yet.
-  template <class Copy>
-  void include(const Index* begin, const Index* end, Runtime& runtime, Copy copy) {
-    const Index stride = original_.layout().stride;
-    Indices fresh;
-    for (; begin != end && used_ < room_; ++begin) {
-      if (copies_[*begin]) continue;
-      copies_[*begin] = storage_.reserve(room_ * stride) + stride * used_++;
-      fresh.push_back(*begin);
-    }
-    runtime.share_out(length(fresh), 30.0 * stride * length(fresh),
-                      [&](Index first, Index last, Runtime&) {
-                        for (Index k = first; k < last; ++k) copy(fresh[k], copies_[fresh[k]]);
-                      });
+  bool wide() const { return wide_; }
+  const Coarse* coarse(Index column) const { return coarse_.data() + column * layout_.stride; }
+  double step(Index column) const {
+    return summaries_[column].largest_value * (1.0 / std::numeric_limits<Coarse>::max());
   }
 
  private:
-  const DenseMatrix& original_;
-  Index room_, used_ = 0;
-  Buffer<T> storage_;
-  std::vector<T*> copies_;
+  // A small matrix can spare the memory even if it gains less.
+  static bool is_wide(Index rows, Index columns) {
+    return columns * (rows * columns < kFloatsIfSmall ? 2 : 1) >= rows;
+  }
+
+  Stored stored() const {
+    return {anchors_.data(), short_anchors_.data(), differences_.data(), layout_.stride};
+  }
+
+  // While it is still in the cache.
+  void finish_column(Index j, const StripSums& strip, double total) {
+    const Index rows = layout_.position.count, stride = layout_.stride, c = j % kLanes;
+    std::fill_n(differences_.data() + j * stride + rows, stride - rows, 0.0);
+    const double mean = strip.total[c] / total;
+    summaries_[j] = {std::max(strip.total_squares[c] / total - mean * mean, 0.0),
+                     strip.largest_value[c], strip.squares[c], rows};
+    if (wide_ && suits_floats(summaries_[j]))
+      KLNCC_DISPATCH(count_steps)(differences(j), stride, step(j), coarse_.data() + j * stride);
+  }
+
+  Layout layout_;
+  bool wide_;
+  Buffer<double> differences_, anchors_;
+  Buffer<float> short_anchors_;
+  Buffer<Coarse> coarse_;
+  std::vector<ColumnSummary> summaries_;
 };
 
-// A wide matrix pays for floats only on its working set, and screens the rest as 16-bit integers.
+// It copies a column to floats when that is first asked for, as long as there is room. A wide
+// matrix thus pays only for its working set.
 class SinglePrecisionMatrix : public Matrix {
  public:
   SinglePrecisionMatrix(const DenseMatrix& original, const Positions& position)
       : original_(original),
         position_(position),
-        coarse_(original, is_wide(original) ? original.columns() : 0),
-        floats_(original, room_for_floats()) {}
+        room_(room_for_floats()),
+        floats_(original.columns()) {}
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime& runtime) const override {
-    floats_.include(columns.data(), columns.data() + columns.size(), runtime,
-                    [&](Index column, float* out) {
-                      convert(original_.differences(column), original_.layout().stride, out);
-                    });
+    copy_new(columns, runtime);
     auto chosen = std::make_unique<DenseSelection>(position_);
     chosen->floats.reserve(length(columns));
     for (Index place = 0; place < length(columns); ++place) {
@@ -260,21 +283,18 @@ class SinglePrecisionMatrix : public Matrix {
   }
   bool divisible() const override { return true; }
 
-  bool screens() const override { return coarse_.room() > 0; }
-  std::unique_ptr<Columns> screen(const Indices& columns, Index exact,
-                                  Runtime& runtime) const override {
-    coarse_.include(columns.data() + exact, columns.data() + columns.size(), runtime,
-                    [&](Index column, Coarse* out) {
-                      KLNCC_DISPATCH(count_steps)(original_.differences(column),
-                                                  original_.layout().stride, step(column), out);
-                    });
+  bool screens() const override { return original_.wide(); }
+  std::unique_ptr<Columns> screen(const Indices& columns, Index exact, Runtime&) const override {
     auto chosen = std::make_unique<DenseSelection>(position_);
     for (Index place = 0; place < exact; ++place)
       chosen->doubles.add(original_.differences(columns[place]), place);
-    chosen->coarse.reserve(length(columns) - exact);
-    for (Index place = exact; place < length(columns); ++place) {
-      chosen->coarse.add(coarse_[columns[place]], place);
-      chosen->coarse.steps.push_back(step(columns[place]));
+    DenseColumns<Coarse>& coarse = chosen->coarse;
+    const Index count = length(columns) - exact;
+    coarse.columns.resize(count), coarse.places.resize(count), coarse.steps.resize(count);
+    for (Index k = 0; k < count; ++k) {
+      const Index column = columns[exact + k];
+      coarse.columns[k] = original_.coarse(column), coarse.steps[k] = original_.step(column);
+      coarse.places[k] = exact + k;
     }
     return chosen;
   }
@@ -283,14 +303,19 @@ class SinglePrecisionMatrix : public Matrix {
   const std::vector<ColumnSummary>& summaries() const override { return original_.summaries(); }
 
  private:
-  // A small matrix can spare the memory even if it gains less.
-  static bool is_wide(const DenseMatrix& matrix) {
-    const Index rows = matrix.layout().position.count, columns = matrix.columns();
-    return columns * (rows * columns < kFloatsIfSmall ? 2 : 1) >= rows;
-  }
-
-  double step(Index column) const {
-    return original_.summaries()[column].largest_value / std::numeric_limits<Coarse>::max();
+  void copy_new(const Indices& columns, Runtime& runtime) const {
+    const Index stride = original_.layout().stride;
+    Indices fresh;
+    for (Index column : columns) {
+      if (floats_[column] || used_ == room_) continue;
+      floats_[column] = storage_.reserve(room_ * stride) + stride * used_++;
+      fresh.push_back(column);
+    }
+    const auto copy = [&](Index first, Index last, Runtime&) {
+      for (Index k = first; k < last; ++k)
+        convert(original_.differences(fresh[k]), stride, floats_[fresh[k]]);
+    };
+    runtime.share_out(length(fresh), 30.0 * stride * length(fresh), copy);
   }
 
   // These shares of a large matrix's columns keep a fit within 1.5 times its input, beside a
@@ -303,21 +328,18 @@ class SinglePrecisionMatrix : public Matrix {
     return std::min<Index>(original_.columns(),
                            std::max(kFloatsIfSmall, affordable) / layout.stride);
   }
-  static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.44, kFloatsIfWide = 0.35,
-                          kFloatsIfSmall = 2e6;
+  static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.44, kFloatsIfWide = 0.35;
 
   const DenseMatrix& original_;
   const Positions& position_;
-  mutable Copies<Coarse> coarse_;
-  mutable Copies<float> floats_;
+  Index room_;
+  mutable Index used_ = 0;
+  mutable Buffer<float> storage_;
+  mutable std::vector<float*> floats_;  // by column
 };
 
 std::unique_ptr<Matrix> DenseMatrix::approximation_on(const Positions& position) const {
-  // Sums of squares must stay well inside the range of a float.
-  const bool in_range = std::all_of(summaries_.begin(), summaries_.end(), [](const auto& column) {
-    const double largest = column.largest_value;
-    return std::isfinite(column.squares) && (largest == 0 || (largest > 1e-10 && largest < 1e10));
-  });
+  const bool in_range = std::all_of(summaries_.begin(), summaries_.end(), suits_floats);
   return in_range ? std::make_unique<SinglePrecisionMatrix>(*this, position) : nullptr;
 }
 

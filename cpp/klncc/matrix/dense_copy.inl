@@ -60,11 +60,10 @@ class Copier {
   Copier(const Input& input, const RowOrder& order, const Doubles& weights, const Stored& stored)
       : input_(input), order_(order), weights_(weights), stored_(stored) {}
 
-  // `sums` has an entry for each strip of 16 columns.
+  // `sums` has an entry for each of these strips of 16 columns.
   void copy(Index first_strip, Index last_strip, StripSums* sums) {
-    // A panel of strips at a time keeps the pages being written few, and those being read long.
     const bool by_row = std::abs(input_.column_stride) < std::abs(input_.row_stride);
-    const Index panel = (by_row ? 8 : 1) * kLanes, end = last_strip * kLanes;
+    const Index panel = (by_row ? kPanel : 1) * kLanes, end = last_strip * kLanes;
     for (Index left = first_strip * kLanes; left < end; left += panel) {
       const Index right = std::min(left + panel, end);
       for (Cursor at, next; at.row < order_.rows(); at = next) {
@@ -72,7 +71,7 @@ class Copier {
           const bool wraps = column + kLanes == right;
           fetch(at, column);
           next = store_tile(at, column, wraps ? Place{kRows, left} : Place{0, column + kLanes},
-                            sums[column / kLanes]);
+                            sums[column / kLanes - first_strip]);
         }
       }
     }
@@ -118,11 +117,13 @@ class Copier {
 
   // Finds the anchors of the tile's groups, and returns the next group.
   Index find_anchors(Cursor at, Index last, Index column, Index width) {
-    const double* anchors = stored_.anchors + column * order_.groups();
     Index group = at.anchors;
     if (group > 0) {
       anchor_rows_[0] = anchor_row(order_, group - 1);
-      Wide::load(anchors + width * (group - 1)).store(anchors_);
+      const Index place = column * order_.groups() + width * (group - 1);
+      (stored_.anchors ? Wide::load(stored_.anchors + place)
+                       : Wide::load(stored_.short_anchors + place))
+          .store(anchors_);
     }
     for (const Index* start = order_.group_start.data(); start[group] < last; ++group) {
       const Index own = anchor_rows_[group - at.anchors + 1] = anchor_row(order_, group);
@@ -141,7 +142,8 @@ class Copier {
     const Index next = find_anchors(at, last, column, width);
     const Index* start = order_.group_start.data();
     const double* weights = weights_.empty() ? nullptr : weights_.data();
-    double* anchors = stored_.anchors + column * order_.groups();
+    const Stored to = stored_;
+    const Index first_anchor = column * order_.groups();
     const Wide origin = read(origin_, column, width);
     Wide total = 0, total_squares = 0, squares = 0, largest = Wide::load(sums.largest_value.value);
     Index differences = 0;
@@ -149,9 +151,14 @@ class Copier {
     for (Index group = std::max<Index>(at.anchors - 1, 0), i = at.row; group < next; ++group) {
       const Wide anchor = Wide::load(anchors_ + W * (group - at.anchors + 1));
       const Index own = anchor_rows_[group - at.anchors + 1];
-      // The next tile reads the last anchor, and a fit reads none.
-      width == W && streams_ && group + 1 < next ? stream(anchor, anchors + width * group)
-                                                 : anchor.store(anchors + width * group);
+      const Index place = first_anchor + width * group;
+      if (to.short_anchors) {
+        anchor.store(to.short_anchors + place);
+      } else if (width == W && streams_ && group + 1 < next) {
+        stream(anchor, to.anchors + place);  // The next tile reads the last, and a fit reads none.
+      } else {
+        anchor.store(to.anchors + place);
+      }
       for (const Index end = std::min(start[group + 1], last); i < end; ++i) {
         later.template ask_for<W>(i);
         const Wide row = Wide::load(tile_ + W * (i - at.row)), shifted = row - origin;

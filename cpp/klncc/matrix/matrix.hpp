@@ -111,8 +111,9 @@ class Matrix {
 
   // The approximation of a wide matrix can screen columns: it takes the first `exact` of them as
   // they are, and the others coarsely, for correlate() alone. A coarse sum is wrong by no more than
-  // kCoarseError × the column's largest value × Σ|values|.
+  // kCoarseError × the column's largest stored value × Σ|values|.
   virtual bool screens() const { return false; }
+  virtual double largest_stored(Index column) const { return summaries()[column].largest_value; }
   virtual std::unique_ptr<Columns> screen(const Indices& columns, Index /*exact*/,
                                           Runtime& runtime) const {
     return select(columns, runtime);

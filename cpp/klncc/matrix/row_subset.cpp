@@ -73,6 +73,13 @@ class RowSubset : public Matrix {
     return result->whole_ ? std::move(result) : nullptr;
   }
 
+  bool screens() const override { return whole_->screens(); }
+  double largest_stored(Index column) const override { return whole_->largest_stored(column); }
+  std::unique_ptr<Columns> screen(const Indices& columns, Index exact,
+                                  Runtime& runtime) const override {
+    return std::make_unique<SubsetColumns>(whole_->screen(columns, exact, runtime), places_);
+  }
+
   void read_column(Index column, double* out) const override {
     Doubles all(places_.rows);
     whole_->read_column(column, all.data());

@@ -74,6 +74,7 @@ SmoothPart::SmoothPart(const Problem& problem, Runtime& runtime)
 }
 
 // Takes products of coefficients through one block's columns, and adds its weighted share to each.
+// An iterate's gradient begins with the linear terms.
 template <class Function>
 void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand operand,
                       Precision precision, const Function& function) {
@@ -101,13 +102,15 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
     unused = sums + own.back().outputs.size();
   }
   pass_over_rows(data.study, matrix(block, precision), own, function, runtime_);
+  const bool begins_gradient = operand == Operand::kIterate && block == 0;
   vectorised([&] {
     for (Index k = 0; k < length(own); ++k) {
       const Lane* sum = own[k].sums;
       for (Index i = 0; i < length(wanted[k]->outputs); ++i) {
         const Index j = wanted[k]->outputs[i];
-        if (data.column[j] < 0) continue;
-        wanted[k]->sums[entry(operand, wanted[k]->outputs, i)] += *sum++ * (data.weight * unit_[j]);
+        Lane& total = wanted[k]->sums[entry(operand, wanted[k]->outputs, i)];
+        if (begins_gradient) total = linear_slope(j);
+        if (data.column[j] >= 0) total += *sum++ * (data.weight * unit_[j]);
       }
     }
   });
@@ -146,7 +149,6 @@ void SmoothPart::evaluate_leading(Iterate& at, const Indices& support, const Ind
   if (request.screened)
     product[0].screener = &matrix(0, Precision::kSingle), product[0].exact = length(support);
   vectorised([&] {
-    for (Index j : wanted) at.gradient[j] = linear_slope(j);
     if (linear_weights_.empty()) return;
     for (Index j : support) at.value += linear_slope(j) * at.theta[j];
   });
@@ -270,6 +272,12 @@ double SmoothPart::entries(const Indices& coefficients) const {
   double total = 0;
   for (Index j : coefficients) total += entries_[j];
   return total;
+}
+
+double SmoothPart::largest_stored(Index j) const {
+  const Block* block = lone_block();
+  if (!block || block->column[j] < 0) return 0;
+  return block->study.matrix().largest_stored(block->column[j]) * unit_[j];
 }
 
 // The rows' values go through floats, so their weights must lie well inside that range.

@@ -25,7 +25,7 @@ struct Iterate {
   Lane loss;         // the same without the linear terms
   Lane target_loss;  // the first block's, unweighted
   Lane spread;       // the widest range of lp in a block, if it was asked for
-  // A coarse gradient is wrong by at most this times its coefficient's largest_value().
+  // A coarse gradient is wrong by at most this times its coefficient's largest_stored().
   Lane coarseness;
 
   explicit Iterate(Index size) : theta(size), gradient(size) {}
@@ -89,6 +89,8 @@ class SmoothPart {
   double typical_curvature(Index j) const { return typical_curvature_[j]; }
   // The most that a unit change of θ_j moves a linear predictor.
   double largest_value(Index j) const { return largest_value_[j]; }
+  // The same among the rows that a lone block's matrix stores, which may be more than it uses.
+  double largest_stored(Index j) const;
   // The range over which a whole step, with an entry for each listed coefficient, moves them.
   double movement(const Lanes& step, const Indices& support, int lane);
   double entries(const Indices& coefficients) const;

@@ -34,9 +34,12 @@ struct BoundRatio {
                  penalty.norm(group, gradient) * per_bound * (1 / penalty.lasso_weight[group]),
                  0.0);
   }
+  // The same times the group's lasso weight, which spares a division.
+  Lane share(Index group, const Lane& error = 0.0) const {
+    return (penalty.norm(group, gradient) + error) * per_bound;
+  }
   bool exceeds(Index group, double threshold, const Lane& error = 0.0) const {
-    const Lane share = (penalty.norm(group, gradient) + error) * per_bound;
-    return any_above(share, threshold * penalty.lasso_weight[group]);
+    return any_above(share(group, error), threshold * penalty.lasso_weight[group]);
   }
 };
 
@@ -47,10 +50,10 @@ WorkingSet::WorkingSet(const Penalty& penalty, const SmoothPart& smooth)
       sparse_(smooth.sparse()),
       contrasts_(smooth.contrasts()),
       state_(penalty.groups(), kOutside),
-      largest_value_(penalty.groups()) {
+      largest_stored_(penalty.groups()) {
   for (Index group = 0; group < penalty.groups(); ++group) {
     for (Index j = penalty.begin(group); j < penalty.end(group); ++j)
-      largest_value_[group] += smooth.largest_value(j);
+      largest_stored_[group] += smooth.largest_stored(j);
   }
 }
 
@@ -95,16 +98,18 @@ Linearisation WorkingSet::linearisation(const Iterate& at) const {
 void WorkingSet::watch(const Iterate& at, const Iterate& guess, const Strength& strength,
                        LaneMask lanes, bool anew) {
   const BoundRatio known(*all_, at, strength, lanes), guessed(*all_, guess, strength, lanes);
-  const Indices candidates = anew ? all_of(all_->groups()) : std::move(watched_);
-  watched_.clear();
-  vectorised([&] {
-    for (Index group : candidates) {
-      if (outside(group) &&
-          (known.exceeds(group, kNearBound, at.coarseness * largest_value_[group]) ||
-           (&guess != &at && guessed.exceeds(group, kNearBound))))
-        watched_.push_back(group);
+  if (anew) watched_ = all_of(all_->groups());
+  // Without a branch, since none could foresee which groups are near.
+  watched_.resize(vectorised([&] {
+    Index count = 0;
+    for (Index group : watched_) {
+      Lane share = known.share(group, at.coarseness * largest_stored_[group]);
+      if (&guess != &at) share = max(guessed.share(group), share);
+      watched_[count] = group;
+      count += outside(group) & any_above(share, kNearBound * all_->lasso_weight[group]);
     }
-  });
+    return count;
+  }));
 }
 
 Indices WorkingSet::neighbourhood(bool all) const {
@@ -122,7 +127,7 @@ Indices WorkingSet::doubtful(const Iterate& at, const Strength& strength, LaneMa
   Indices listed;
   vectorised([&] {
     for (Index group : watched_) {
-      if (!ratio.exceeds(group, 1, at.coarseness * largest_value_[group])) continue;
+      if (!ratio.exceeds(group, 1, at.coarseness * largest_stored_[group])) continue;
       for (Index j = all_->begin(group); j < all_->end(group); ++j) listed.push_back(j);
     }
   });

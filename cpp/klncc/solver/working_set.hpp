@@ -54,7 +54,7 @@ class WorkingSet {
   Index contrasts_;
   std::vector<State> state_;
   Indices groups_, coefficients_, watched_;
-  Doubles largest_value_;  // by group: the sum of its coefficients'
+  Doubles largest_stored_;  // by group: the sum of its coefficients'
   Penalty own_;
 };
 
