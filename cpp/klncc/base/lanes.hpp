@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 #include <type_traits>
+#include <utility>
 
 #include "klncc/base/buffer.hpp"
 
@@ -117,6 +118,32 @@ constexpr int kFewerLanes = 12;
 constexpr int lanes_for(Index lanes) {
   return lanes > 8 && lanes <= kFewerLanes ? kFewerLanes : width_for(lanes);
 }
+
+// The last few lanes in use change places with idle leading ones, so that the work is narrower.
+// Applied a second time, it puts them back.
+class LaneExchange {
+ public:
+  explicit LaneExchange(LaneMask used) : lanes_(lanes_for(used.count())), used_(used) {
+    for (int lane = lanes_, idle = 0; lane < kLanes; ++lane) {
+      if (!used_[lane]) continue;
+      while (used_[idle]) ++idle;
+      used_[lane] = false, used_[idle] = true;
+      places_[count_++] = {lane, idle};
+    }
+  }
+
+  bool needed() const { return count_ > 0; }
+  int lanes() const { return lanes_; }     // that then hold all those in use
+  LaneMask used() const { return used_; }  // after the exchange
+  void operator()(Lane& values) const {
+    for (int k = 0; k < count_; ++k) std::swap(values[places_[k].first], values[places_[k].second]);
+  }
+
+ private:
+  int lanes_, count_ = 0;
+  LaneMask used_;
+  std::pair<int, int> places_[kLanes / 2];
+};
 
 // Calls `function` with the width as a compile-time constant.
 template <class Function>

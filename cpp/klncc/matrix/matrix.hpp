@@ -76,7 +76,7 @@ class ColumnsOf : public Columns {
   const Own& own() const { return static_cast<const Own&>(*this); }
 };
 
-// The stored entries of a sparse column, by ascending row in RowOrder.
+// The stored entries of a sparse column, with their rows in RowOrder.
 struct NonZeros {
   const std::uint32_t* row;
   const double* value;

@@ -10,9 +10,9 @@
 namespace klncc {
 namespace {
 
-constexpr Index kAhead = 16;  // entries, by which a product reads ahead in `row`
+constexpr Index kAhead = 16;         // entries, by which a product reads ahead in `row`
+constexpr Index kCachedRows = 8000;  // So few are read as quickly in any order.
 
-// Entries are by ascending row within a column.
 template <class T>
 struct SparseColumns {
   const Index* start;
@@ -93,6 +93,8 @@ class Groups {
     }
   }
 
+  Index smallest() const { return smallest_; }
+
   // A quick test, which nearly every sparse column fails.
   bool may_be_filled(NonZeros x) const {
     const std::uint32_t reach = smallest_ - 1;
@@ -157,7 +159,8 @@ class SparseMatrix : public Matrix {
       // An indicator's values are never written, and so take no memory.
       common_[j] = common_value(input.value + first, count);
       if (common_[j] == 0) std::copy_n(input.value + first, count, value);
-      sort_by_row(j, runtime);
+      // A column with fewer entries than any group has rows can fill none.
+      if (rows_ > kCachedRows || count >= groups.smallest()) sort_by_row(j, runtime);
       ColumnSummary& summary = summaries_[j];
       summary = KLNCC_DISPATCH(summarise)(non_zeros(j), weights, total);
       if (input.may_be_centred && groups.may_be_filled(non_zeros(j))) {

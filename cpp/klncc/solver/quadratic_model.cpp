@@ -136,6 +136,22 @@ Doubles QuadraticModel::typical_curvatures(const WorkingSet& set) const {
 
 Lanes QuadraticModel::minimise(const WorkingSet& set, Linearisation at, const Strength& strength,
                                const Lane& reduction, LaneMask lanes, Finish finish) {
+  // Only the methods that pass over the rows gain from narrower lanes.
+  const LaneExchange exchange(lanes);
+  if (!exchange.needed() || (worth_storing(set) && !descends_on_non_zeros(set)))
+    return minimise_leading(set, std::move(at), strength, reduction, lanes, finish);
+  Strength moved = strength;
+  Lane goal = reduction;
+  for (Lane* values : {&moved.lasso, &moved.ridge, &goal}) exchange(*values);
+  for (Index i = 0; i < length(at.theta); ++i) exchange(at.theta[i]), exchange(at.gradient[i]);
+  Lanes x = minimise_leading(set, std::move(at), moved, goal, exchange.used(), finish);
+  std::for_each(x.begin(), x.end(), exchange);
+  return x;
+}
+
+Lanes QuadraticModel::minimise_leading(const WorkingSet& set, Linearisation at,
+                                       const Strength& strength, const Lane& reduction,
+                                       LaneMask lanes, Finish finish) {
   const Indices& members = set.coefficients();
   const double size = length(members);
   Subproblem subproblem{set.penalty(),

@@ -36,6 +36,8 @@ class QuadraticModel {
   double independence(const WorkingSet& set);
 
  private:
+  Lanes minimise_leading(const WorkingSet& set, Linearisation at, const Strength& strength,
+                         const Lane& reduction, LaneMask lanes, Finish finish);
   template <class T>
   struct Stored {
     Gram<T> gram;

@@ -116,20 +116,11 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
   });
 }
 
-// The last few lanes of a batch change places with leading ones, so that the work is narrower.
 void SmoothPart::evaluate(Iterate& at, const Indices& support, const Indices& wanted,
                           Request request) {
-  const int lanes = lanes_for(request.lanes.count());
-  std::vector<std::pair<int, int>> places;
-  for (int lane = lanes, spare = 0; lane < kLanes; ++lane) {
-    if (!request.lanes[lane]) continue;
-    while (request.lanes[spare]) ++spare;
-    places.emplace_back(lane, spare++);
-  }
-  if (places.empty()) return evaluate_leading(at, support, wanted, request, lanes);
-  const auto exchange = [&](Lane& values) {
-    for (const auto& [lane, spare] : places) std::swap(values[lane], values[spare]);
-  };
+  const LaneExchange exchange(request.lanes);
+  const int lanes = exchange.lanes();
+  if (!exchange.needed()) return evaluate_leading(at, support, wanted, request, lanes);
   const auto exchange_inputs = [&] {
     for (Index j : support) exchange(at.theta[j]);
     for (Lane& weight : linear_weights_) exchange(weight);
