@@ -128,4 +128,4 @@ def _run(command: list[str], job: Job, line: str) -> None:
 
 def _memory(data: Arrays, result: Arrays) -> float:
     active = np.count_nonzero(result["coef"].reshape(-1, data["X"].shape[1]), axis=1).max()
-    return float(result["bytes"][0] - 8 * active**2 - result["coef"].nbytes) / data["X"].nbytes
+    return float(result["bytes"][0] - 8 * active**2 - result["coef"].nbytes) / (8 * data["X"].size)

@@ -144,6 +144,8 @@ SCALING = {
     "memory-wide": memory("path, 500 sets of 1:4 × 5,000", WIDE),
     "memory-narrow": memory("path, 100,000 sets of 1:4 × 20", matched(100_000, 20)),
     "memory-cox": memory("Cox path, 10,000 rows × 500", COX_TALL),
+    "memory-sparse": memory("sparse Cox path, 50,000 rows × 1,000, 10% ones",
+                            sparse_study(50_000, 1000, 0.1)),
     "threads-cv": threads("5 folds × 10 η × 100 λ", TUNING, 1.7),
     "threads-path": threads("path, 10,000 sets of 1:4 × 200", Job("path", TALL), 1.4),
     "threads-fit": threads("fit, 20,000 sets of 1:4 × 50", Job("fit", MANY_SETS), 1.4),

@@ -166,6 +166,7 @@ def memory(data):
     def peak():
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of reading the data.
     before = peak()
     result = path(data)()
     rise = peak() - before

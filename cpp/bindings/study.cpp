@@ -119,6 +119,19 @@ py::array_t<double> columns_of(const Study& study, const Array<Index>& columns,
   return result;
 }
 
+py::tuple non_zeros_of(const Study& study, const Array<Index>& columns) {
+  require(study.matrix().sparse(), "the matrix is not sparse");
+  const Indices list = checked_columns(study, columns);
+  Indices start{0};
+  for (Index j : list) start.push_back(start.back() + study.matrix().non_zeros(j).count);
+  py::array_t<double> values(start.back());
+  py::array_t<std::int32_t> rows(start.back());
+  without_gil(1, [&, row = rows.mutable_data(), value = values.mutable_data()](Runtime&) {
+    read_non_zeros(study, list, row, value);
+  });
+  return py::make_tuple(values, rows, to_array(start));
+}
+
 py::tuple summaries(const Study& study) {
   const auto& columns = study.matrix().summaries();
   const auto of_each = [&](auto measure) {
@@ -269,6 +282,7 @@ void bind_study(py::module_& module) {
       .def("summaries", &summaries)
       .def("first_outside", &first_outside)
       .def("columns", &columns_of)
+      .def("non_zeros", &non_zeros_of)
       .def("losses",
            [](const Study& s, Coef c, int t) { return evaluated(s, c, &Evaluation::loss, 1, t); })
       .def("linear", [](const Study& s, Coef c,

@@ -75,15 +75,21 @@ def test_column_names():
     assert read(FRAME.b).columns == ("b",)
 
 
-def test_sparse_input_is_a_canonical_copy():
+def test_sparse_input_is_made_canonical():
     given = sparse.coo_array(([1, 2, NAN, 5], ([0, 0, 3, 5], [1, 1, 0, 0])), shape=(6, 2))
     with pytest.warns(DataWarning, match="x0: 1"):
         x = read(given, missing="drop").x
     assert isinstance(x, sparse.csc_array)
     assert x.has_canonical_format
     assert_array_equal(x.toarray(), [[0, 3], [0, 0], [0, 0], [0, 0], [5, 0]])
-    own = sparse.csc_array(X)
-    assert not np.shares_memory(read(own).x.data, own.data)
+
+
+@pytest.mark.parametrize("rows", [[0, 2, 5, 1, 3], [5, 0, 0, 1, 3]], ids=["zero", "disordered"])
+def test_the_callers_sparse_matrix_is_left_as_it_was(rows):
+    values = [1.0, 2.0, 3.0, 0.0, 4.0]
+    given = sparse.csc_array((values, rows, [0, 3, 5]), shape=(6, 2))
+    assert_array_equal(read(given).x.toarray(), given.toarray())
+    assert (given.data.tolist(), given.indices.tolist()) == (values, rows)
 
 
 @pytest.mark.parametrize(

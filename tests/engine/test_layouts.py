@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import klncc
 from tests.reference import Data, objective
@@ -90,6 +91,22 @@ def test_sparse_indicators_that_fill_some_sets(weighted, shuffled):
     model = model_of(data, sparse=True)
     close(model._study.matrix().toarray(), data.X)
     assert_optimal(model.fit(lam=0.01).coef, objective(data, lam=0.01))
+
+
+@pytest.mark.parametrize("design", ["sets", "efron"])
+def test_a_sparse_model_keeps_its_own_exact_copy(design):
+    data = simulate(design, columns=6)
+    X = data.X.to_numpy() * (np.random.default_rng(0).random((120, 6)) < 0.3)
+    X[:, 0] = (2000 + data.X["x0"]) * (data.strata % 2)  # Anchored in the groups that it fills.
+    given = sparse.csc_array(X)
+    if design == "sets":
+        model = klncc.ConditionalLogit(given, data.event, data.strata)
+    else:
+        model = klncc.CoxModel(given, data.time, data.event, strata=data.strata)
+    given.data[:], given.indices[:] = 7, 0
+    np.testing.assert_array_equal(model._study.matrix().toarray(), X)
+    beta = np.array([0.5, 0, -1, 0, 0, 2])
+    close(model._study.times(beta), X @ beta, 1e-13)
 
 
 @pytest.mark.parametrize("points", [3, 7, 9, 12, 13, 28])

@@ -72,6 +72,17 @@ void read_columns(const Study& study, const Indices& columns, Indices rows, doub
   }
 }
 
+void read_non_zeros(const Study& study, const Indices& columns, std::int32_t* rows,
+                    double* values) {
+  const Index* source = study.order().source.data();
+  for (Index j : columns) {
+    const NonZeros x = study.matrix().non_zeros(j);
+    for (Index k = 0; k < x.count; ++k) *rows++ = static_cast<std::int32_t>(source[x.row[k]]);
+    study.matrix().read_non_zeros(j, values);
+    values += x.count;
+  }
+}
+
 Doubles ordered_linear(const Study& study, const double* coef, Runtime& runtime) {
   Doubles lp(study.rows());
   predict(study, {coef, 1}, {lp.data(), study.rows(), 1}, runtime);

@@ -24,6 +24,9 @@ void evaluate(const Study& study, Coefficients coef, const Evaluation& out, Runt
 // The matrix as the caller gave it, as columns × rows.
 void read_columns(const Study& study, const Indices& columns, Indices rows, double* out);
 
+// The same for a sparse matrix's entries, column after column, with their rows in any order.
+void read_non_zeros(const Study& study, const Indices& columns, std::int32_t* rows, double* values);
+
 // The linear predictor, in RowOrder.
 Doubles ordered_linear(const Study& study, const double* coef, Runtime& runtime);
 

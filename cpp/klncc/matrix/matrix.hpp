@@ -125,6 +125,8 @@ class Matrix {
   // Only a sparse matrix has non-zeros to give.
   virtual bool sparse() const { return false; }
   virtual NonZeros non_zeros(Index /*column*/) const { return {}; }
+  // Writes their values as the caller gave them, constants included.
+  virtual void read_non_zeros(Index /*column*/, double* /*out*/) const {}
 
   // Some rows, given by their positions here, as the input of a matrix. Null if it cannot copy
   // them.

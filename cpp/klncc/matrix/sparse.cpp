@@ -188,6 +188,15 @@ class SparseMatrix : public Matrix {
             common_[column]};
   }
 
+  void read_non_zeros(Index column, double* out) const override {
+    const NonZeros x = non_zeros(column);
+    for (Index k = 0; k < x.count; ++k) out[k] = x[k];
+    for (Index a = first_anchor_[column], k = 0; a < first_anchor_[column + 1]; ++a) {
+      while (x.row[k] != anchors_[a].begin) ++k;
+      for (Index i = anchors_[a].begin; i < anchors_[a].end; ++i) out[k++] += anchors_[a].value;
+    }
+  }
+
   void read_column(Index column, double* out) const override {
     std::fill_n(out, rows_, 0.0);
     const NonZeros x = non_zeros(column);

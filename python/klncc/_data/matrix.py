@@ -41,7 +41,7 @@ class Covariates(NamedTuple):
 
 
 def read_matrix(data: Any, what: str = "X") -> Covariates:
-    """Read X as numbers, with NaN for missing values. Dense ones stay in the caller's memory."""
+    """Read X as numbers, with NaN for missing values. They may stay in the caller's memory."""
     if type(data) is not np.ndarray or data.dtype.names:
         if not isinstance(data, pd.DataFrame) and scipy.sparse.issparse(data):
             return _from_sparse(data, what)
@@ -173,14 +173,15 @@ def _from_frame(frame: Frame, what: str) -> Covariates:
 def _from_sparse(data: Any, what: str) -> Covariates:
     if data.ndim != 2 or data.dtype.kind not in "fiub":
         raise DataError(f"A sparse {what} must have two dimensions and hold real numbers.")
-    x = scipy.sparse.csc_array(data, dtype=np.float64, copy=True)
+    x = scipy.sparse.csc_array(data, dtype=np.float64)
     try:
         x.check_format()
     except ValueError as error:
         raise DataError(f"The sparse matrix {what} is damaged: {error}.") from error
     if data.dtype.kind == "i":
         x.data = without_codes(x.data)
-    x.sum_duplicates()
-    if (x.data == 0).any():
+    if not x.has_canonical_format or (x.data == 0).any():
+        x = x.copy()
+        x.sum_duplicates()
         x.eliminate_zeros()
     return Covariates(x, _default_names(x.shape[1]), Rows(x.shape[0]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
@@ -67,7 +68,7 @@ def _dummies(study: Study) -> tuple[Codes, Codes]:
     found = []
     for block in [own] if study.is_sparse else study.blocks(own):
         if study.is_sparse:
-            ones = scipy.sparse.csc_array(study.matrix()[:, block])
+            ones: Any = study.sparse_columns(block)
         else:  # They may have been standardised.
             values = study.values(block).T
             ones = scipy.sparse.csc_array(values > values.min(axis=0))

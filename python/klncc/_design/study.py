@@ -42,17 +42,17 @@ class Study:
         self.design, self.coding = design, coding
         self.rows, self.width = x.shape
         if isinstance(x, np.ndarray):
-            self._sparse, self.entries = None, x.size
+            self.is_sparse, self.entries = False, x.size
             x = x if x.flags.aligned else x.copy()
             self.core = _core.Study.dense(x, design.core_outcome(), self.threads)
         elif isinstance(x, _Rows):
-            self._sparse, self.entries = None, self.rows * self.width
+            self.is_sparse, self.entries = False, self.rows * self.width
             shared = x.whole.entries > _LARGEST_COPIED and self.width > x.whole.rows
             self.core = _core.Study.on_rows(
                 x.whole.core, x.rows, design.core_outcome(), shared, self.threads
             )
         else:
-            self._sparse, self.entries = x, x.nnz
+            self.is_sparse, self.entries = True, x.nnz
             self.core = _core.Study.sparse(x.indptr, x.indices, x.data, design.core_outcome())
         self.plain_core = self.core
         if (slopes := design.linear_term) is not None:
@@ -83,10 +83,6 @@ class Study:
     def threads(self) -> int:
         return thread_count(self.entries)
 
-    @property
-    def is_sparse(self) -> bool:
-        return self._sparse is not None
-
     def loglik(self, coef: Floats) -> float:
         return -float(self.core.losses(coef[None], self.threads)[0, 0])
 
@@ -101,22 +97,30 @@ class Study:
         """Dense columns, as columns × rows."""
         return self.core.columns(columns, np.arange(self.rows))
 
+    def sparse_columns(self, columns: Array) -> scipy.sparse.csc_array[np.float64]:
+        """A new copy of some columns of a sparse matrix."""
+        values, rows, starts = self.core.non_zeros(columns)
+        # SciPy would widen the rows to the type of the starts.
+        narrowed = starts.astype(rows.dtype) if len(values) < 2**31 else starts
+        return scipy.sparse.csc_array((values, rows, narrowed), (self.rows, len(columns)))
+
     def blocks(self, columns: Array) -> list[Array]:
         """The columns in one or more runs, each of which is small beside the matrix when dense."""
         step = max(_BLOCK_ENTRIES, self.entries // 16) // self.rows // 4 * 4 or 4
         return [columns[k : k + step] for k in range(0, len(columns) or 1, step)]
 
     def matrix(self, rows: Array | None = None) -> Matrix:
-        if self._sparse is not None:
-            return self._sparse if rows is None else self._sparse[rows]
+        if self.is_sparse:
+            x = self.sparse_columns(np.arange(self.width))
+            return x if rows is None else x[rows]
         rows = np.arange(self.rows) if rows is None else rows
         return self.core.columns(np.arange(self.width), rows).T
 
     def times(self, coef: Floats) -> Floats:
         """Xβ, uncentred and without the offset, for one vector or for each column of `coef`."""
-        if self._sparse is not None:
-            return np.asarray(self._sparse @ coef)
         used = np.flatnonzero(coef if coef.ndim == 1 else coef.any(axis=1))
+        if self.is_sparse:
+            return np.asarray(self.sparse_columns(used) @ coef[used])
         product: Any = row_products if coef.ndim == 1 else np.matmul
         return np.asarray(sum(product(self.values(run).T, coef[run]) for run in self.blocks(used)))
 
@@ -131,9 +135,9 @@ class Study:
 
     def with_columns(self, added: Floats, offset: Floats | None = None) -> Study:
         """The same, with `added` after the study's own columns."""
-        if self._sparse is None:
+        if not self.is_sparse:
             return self.on_columns(np.hstack([np.asarray(self.matrix()), added]), offset)
-        parts: Sequence[Any] = [self._sparse, scipy.sparse.csc_array(added)]
+        parts: Sequence[Any] = [self.matrix(), scipy.sparse.csc_array(added)]
         return self.on_columns(scipy.sparse.csc_array(scipy.sparse.hstack(parts, "csc")), offset)
 
 
