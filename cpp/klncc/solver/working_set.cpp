@@ -12,8 +12,9 @@ namespace {
 constexpr double kAdmitted = 50, kAdmittedShare = 0.3;
 // Few more can stay in a crowded lasso, and each would cost a long row of the Gram matrix.
 constexpr double kLeastAdmittedShare = 0.05;
-// Sparse columns overlap little, and a spare one costs little.
-constexpr double kSparseGenerosity = 3;
+// Sparse columns overlap little, and a spare one costs little. That ends when they number this
+// share of what the data can tell apart.
+constexpr double kSparseGenerosity = 3, kRoomy = 0.8;
 constexpr double kFarPastBound = 1e3;  // as under ridge, where they will all be needed
 constexpr double kNearBound = 0.75;    // the share of it from which a group is watched
 constexpr double kMostKept = 0.9;      // dropping fewer saves less than the disruption costs
@@ -145,6 +146,15 @@ Lane WorkingSet::violation_outside(const Iterate& at, const Strength& strength) 
   });
 }
 
+double WorkingSet::admitted_at_once(bool ridge) const {
+  const auto at_share = [&](double share) { return kAdmitted + length(groups_) * share; };
+  const double usual = at_share(kAdmittedShare) * (sparse_ ? kSparseGenerosity : 1);
+  if (ridge) return usual;
+  const double roomy = sparse_ ? kRoomy * contrasts_ - length(coefficients_)
+                               : at_share(kAdmittedShare * (1 - crowding()));
+  return std::clamp(roomy, at_share(kLeastAdmittedShare), usual);
+}
+
 bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lanes,
                        double threshold) {
   const BoundRatio ratio(*all_, at, strength, lanes);
@@ -155,10 +165,7 @@ bool WorkingSet::admit(const Iterate& at, const Strength& strength, LaneMask lan
     }
   });
   std::sort(candidates.rbegin(), candidates.rend());
-  const double share = sparse_ || any_nonzero(strength.ridge)
-                           ? kAdmittedShare
-                           : std::max(kAdmittedShare * (1 - crowding()), kLeastAdmittedShare);
-  const Index room = (kAdmitted + length(groups_) * share) * (sparse_ ? kSparseGenerosity : 1);
+  const Index room = admitted_at_once(any_nonzero(strength.ridge));
   for (Index k = 0; k < length(candidates) && (k < room || candidates[k].first > kFarPastBound);
        ++k)
     add(candidates[k].second);

@@ -48,6 +48,7 @@ class WorkingSet {
   enum State : char { kOutside, kInside, kBarred };
   template <class Predicate>
   void keep_if(Predicate keep);
+  double admitted_at_once(bool ridge) const;
 
   const Penalty* all_;
   bool sparse_;
