@@ -65,7 +65,7 @@ class Firth : public Likelihood {
     return loss;
   }
 
-  // The solver's line search and subspace acceleration make up for the penalty's own curvature.
+  // The solver's line search and secants make up for the penalty's own curvature.
   std::unique_ptr<Curvature> curvature(const double* lp, Runtime& runtime) const override {
     return study_.likelihood().curvature(lp, runtime);
   }

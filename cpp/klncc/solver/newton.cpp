@@ -22,6 +22,7 @@
 
 #include "klncc/simd/vectorised.hpp"
 #include "klncc/solver/damping.hpp"
+#include "klncc/solver/secants.hpp"
 #include "klncc/solver/separation.hpp"
 
 namespace klncc {
@@ -345,13 +346,19 @@ class Newton {
 
   Lanes newton_step(LaneMask lanes) {
     Linearisation at = state_.set.linearisation(state_.current);
-    if (!safeguarded_ || state_.smooth.self_penalised())
-      subspace_.improve(at, state_.set.penalty(), batch_.strength, lanes, residual_);
     const Lane reduction = max(schedule_.subproblem_reduction(),
                                batch_.target * kSubproblemTarget / max(residual_, kLeastDivisor));
-    const Strength strength = damping_.add_to(at, state_.set.penalty(), batch_.strength);
-    return state_.model.minimise(state_.set, std::move(at), strength,
-                                 safeguarded_ ? kSafeguardedReduction : reduction, lanes, finish());
+    const auto minimise = [&](Linearisation from) {
+      const Strength strength = damping_.add_to(from, state_.set.penalty(), batch_.strength);
+      return state_.model.minimise(state_.set, std::move(from), strength,
+                                   safeguarded_ ? kSafeguardedReduction : reduction, lanes,
+                                   finish());
+    };
+    if (batch_.unpenalised && state_.smooth.self_penalised())
+      return secants_.step(std::move(at), lanes, minimise);
+    if (!safeguarded_)
+      subspace_.improve(at, state_.set.penalty(), batch_.strength, lanes, residual_);
+    return minimise(std::move(at));
   }
 
   // Until the active columns settle, a wide problem can have more of them than the data can tell
@@ -389,6 +396,7 @@ class Newton {
   EvaluationLevel level_;
   Indices wanted_;  // the coefficients whose gradient the last evaluation gave
   SubspaceAcceleration subspace_;
+  Secants secants_;
   Damping damping_;
   bool settled_ = false;
   std::array<Solution, kLanes> solutions_;
