@@ -72,7 +72,7 @@ py::tuple solve(const Problem& problem, const std::vector<Doubles>& point_rows, 
                 const std::optional<Array<double>>& start, int threads) {
   const std::vector<Point> points = to_points(problem, point_rows);
   const PathOptions options{tolerance, stop_at_saturation, most_active,
-                            start ? to_vector(*start) : Doubles()};
+                            start ? to_vector(*start) : Doubles(), nullptr};
   require(tolerance > 0 && (!start || start->size() == problem.size()), "bad tolerance or start");
   py::array_t<double> coef({length(points), problem.size()});
   double* out = coef.mutable_data();

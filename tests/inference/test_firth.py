@@ -116,6 +116,17 @@ def test_skewed_markers_against_a_global_search(design, seed):
         assert choices.highest(first=limit) == pytest.approx(top - DROP, abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_skewed_markers_that_separate_the_cases(seed):
+    X = np.exp(1.3 * np.random.default_rng(seed).normal(size=(60, 5, 30)))
+    X = np.take_along_axis(X, np.argsort(-X[:, :, :8].sum(axis=2))[:, :, None], axis=1)
+    rows = np.arange(300)
+    fit = klncc.ConditionalLogit(X.reshape(300, 30), rows % 5 == 0, rows // 5).fit(firth=True)
+    choices, coef, steps = Choices(X - X[:, :1]), fit.coef.to_numpy(), 1e-6 * np.eye(30)
+    assert fit.converged
+    assert np.abs(choices.firth(coef + steps) - choices.firth(coef - steps)).max() / 2e-6 < 1e-6
+
+
 def test_a_rare_exposure_in_ten_sets_has_both_profile_limits():
     rng = np.random.default_rng(538)
     rng.integers(3, size=2)  # skips to the study whose upper limit is far out

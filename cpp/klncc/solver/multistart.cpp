@@ -112,7 +112,7 @@ class Multistart {
   }
 
   void descend_from_ordinary(const Doubles& optimum) {
-    Doubles coef = without_nan(solve_from_(convex_problem_, {}).coef);
+    Doubles coef = without_nan(solve_from_(convex_problem_, {}, nullptr).coef);
     for (int count = 0; count < kMostHalvings; ++count) {
       if (convex_part(coef) + penalty(coef) < lowest_ + kOrdinaryMargin) return descend_from(coef);
       for (Index j = 0; j < length(coef); ++j) coef[j] = (coef[j] + optimum[j]) / 2;
@@ -156,8 +156,8 @@ class Multistart {
     return coef;
   }
 
-  LocalOptimum descend(const Doubles& start) {
-    LocalOptimum reached = solve_from_(problem_, start);
+  LocalOptimum descend(const Doubles& start, IsKnown is_known = nullptr) {
+    LocalOptimum reached = solve_from_(problem_, start, std::move(is_known));
     const Doubles coef = without_nan(reached.coef);
     reached.value = convex_part(coef) + penalty(coef);
     if (!std::isfinite(reached.value))
@@ -167,7 +167,14 @@ class Multistart {
 
   void descend_from(const Doubles& start) {
     tried_zero_ |= start.empty();
-    LocalOptimum reached = descend(start);
+    // Most descents lead back to a known optimum, and most of their steps would only polish it.
+    bool returned = false;
+    LocalOptimum reached = descend(start, [&](const Doubles& coef) {
+      return returned = std::any_of(found_.begin(), found_.end(), [&](const LocalOptimum& known) {
+               return known.solution.status == Status::kConverged && same_place(known.coef, coef);
+             });
+    });
+    if (returned) return;
     lowest_ = std::min(lowest_, reached.value);
     for (LocalOptimum& known : found_) {
       if (!same_place(known.coef, reached.coef)) continue;

@@ -12,7 +12,7 @@ struct LocalOptimum {
 };
 
 // Runs Newton's method from a β, or from zero if that is empty. It need not fill in `value`.
-using LocalSolver = std::function<LocalOptimum(const Problem&, const Doubles& start)>;
+using LocalSolver = std::function<LocalOptimum(const Problem&, const Doubles& start, IsKnown)>;
 
 // The distinct places where Newton's method ends at an unpenalised point, the lowest first.
 std::vector<LocalOptimum> multistart(const Problem& problem, const Point& point,

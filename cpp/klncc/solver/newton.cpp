@@ -229,9 +229,17 @@ class Newton {
         close(lane, Status::kSeparated, diverging_in_step(state_, newton, lane));
       } else if (newton.negligible(lane, last_gain) && residual_[lane] <= batch_.target[lane]) {
         restarted[lane] = !confirm_optimum(lane);
+      } else if (batch_.is_known && !newton.is_long(lane) && batch_.is_known(beta(lane))) {
+        close(lane, Status::kNotConverged);
       }
     }
     return restarted;
+  }
+
+  Doubles beta(int lane) const {
+    Doubles coef(state_.smooth.size());
+    for (Index j : members()) coef[j] = state_.current.theta[j][lane] * state_.smooth.unit(j);
+    return coef;
   }
 
   // Fast steps can land far along a separating direction unawares, so a lane with little curvature

@@ -79,6 +79,7 @@ class PathSolver {
                     Index guessed) {
     const double tolerance = std::max(
         options.tolerance * (points.size() == 1 ? kLoneFitTightening : 1), kTightestTolerance);
+    is_known_ = options.is_known;
     if (options.stop_at_saturation) saturated_loss_ = smooth_.saturated_loss();
     PathResult result;
     for (const Stops& batch : make_batches(points, origin_.lasso, problem_, smooth_)) {
@@ -144,6 +145,7 @@ class PathSolver {
   Batch batch_for(const Stops& stops, double tolerance) const {
     Batch batch;
     batch.count = static_cast<int>(stops.size());
+    batch.is_known = is_known_;
     batch.unpenalised = !stops[0].point.penalised();
     batch.scale = smooth_.gradient_scale(false);
     const Lane scale =
@@ -247,6 +249,7 @@ class PathSolver {
   Point origin_;  // where the path begins
   double null_loss_ = 0;
   std::optional<double> saturated_loss_;  // if the path should stop near it
+  IsKnown is_known_;
   Solution null_fit_;
   Indices aliased_;
 };
@@ -290,9 +293,9 @@ Index guess_in_row_space(const Problem& problem, const std::vector<Point>& point
 
 std::vector<LocalOptimum> local_optima(const Problem& problem, const Point& point,
                                        const PathOptions& options, Runtime& runtime) {
-  const auto solve_from = [&](const Problem& which, const Doubles& start) {
+  const auto solve_from = [&](const Problem& which, const Doubles& start, IsKnown is_known) {
     PathOptions own = options;
-    own.start = start;
+    own.start = start, own.is_known = std::move(is_known);
     LocalOptimum reached{Doubles(problem.size()), {}};
     reached.solution =
         solve_locally(which, {point}, own, reached.coef.data(), runtime).solutions[0];

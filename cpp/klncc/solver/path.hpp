@@ -10,6 +10,7 @@ struct PathOptions {
   bool stop_at_saturation = false;
   Index most_active = -1;  // stop once more penalised groups than this are active; −1 never
   Doubles start;           // β to start from, or empty
+  IsKnown is_known;        // or empty; a point that ends for this reason has not converged
 };
 
 struct PathResult {

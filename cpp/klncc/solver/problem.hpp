@@ -46,4 +46,7 @@ struct Solution {
   bool saturated = false;  // then it was given up, and is no part of the path
 };
 
+// Whether a β is as good as at an optimum that was found before, so that a descent may end there.
+using IsKnown = std::function<bool(const Doubles& beta)>;
+
 }  // namespace klncc

@@ -16,6 +16,7 @@ struct Batch {
   bool guess_is_solved = false;  // most likely, so that it only needs checking
   // The path ends before the first lane whose smooth part falls below this.
   double least_value = -std::numeric_limits<double>::infinity();
+  IsKnown is_known;  // or empty
 
   LaneMask lanes() const { return (1u << count) - 1; }
 };
