@@ -8,9 +8,8 @@ namespace {
 constexpr double kLeastVariance = 2;
 // Times the median q. Normal or binary columns stay under it even with two sets for each column.
 constexpr double kOutlyingVariance = 8;
-// These bound the work. Rays of rows that are no outliers seldom lead anywhere.
-constexpr Index kMostRays = 16, kMostOrdinaryRays = 4, kMostRowsTried = 64;
-constexpr double kParallel = 0.99;  // the squared correlation of two contrasts
+constexpr Index kMostRays = 16, kMostRowsTried = 64;  // These bound the work.
+constexpr double kParallel = 0.99;                    // the squared correlation of two contrasts
 
 double dot(const Doubles& a, const Doubles& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
@@ -91,10 +90,9 @@ std::vector<Ray> find_rays(const Study& study, const Doubles& lp, const Indices&
   const auto selected = study.matrix().select(columns, runtime);
   std::vector<Ray> rays;
   for (Index row : rows) {
-    const bool outlier = variances[row] > outlying;
-    if (length(rays) >= (outlier ? kMostRays : kMostOrdinaryRays)) break;
+    if (length(rays) == kMostRays) break;
     Doubles weights = contrast_weights(study.order(), row);
-    Ray ray{{}, {}, dot(weights, lp), variances[row], outlier};
+    Ray ray{{}, {}, dot(weights, lp), variances[row], variances[row] > outlying};
     Lanes sums(columns.size());
     selected->correlate({weights.data(), study.rows(), 1}, sums.data(), runtime);
     for (const Lane& sum : sums) {
