@@ -21,7 +21,8 @@ constexpr Index kNoRow = -1;
 // The strips of 16 columns that are copied together. So many keep the pages being written few, and
 // those being read long.
 constexpr Index kPanel = 8;
-constexpr double kFloatsIfSmall = 2e6;  // that any matrix may have
+// A matrix of so few values is small: it can spare the memory for copies that gain it less.
+constexpr double kSmall = 2e6;
 
 Index anchor_row(const RowOrder& order, Index group) {
   if (group < length(order.cases)) return order.cases[group];
@@ -232,9 +233,8 @@ class DenseMatrix : public Matrix {
   }
 
  private:
-  // A small matrix can spare the memory even if it gains less.
   static bool is_wide(Index rows, Index columns) {
-    return columns * (rows * columns < kFloatsIfSmall ? 2 : 1) >= rows;
+    return columns * (rows * columns < kSmall ? 2 : 1) >= rows;
   }
 
   Stored stored() const {
@@ -325,8 +325,7 @@ class SinglePrecisionMatrix : public Matrix {
     const bool large_groups = layout.position.count == layout.group_start.back();
     const double share = screens() ? kFloatsIfWide : large_groups ? kFloatsIfCohort : kFloats;
     const double affordable = layout.group_start.back() * (original_.columns() * share - 6);
-    return std::min<Index>(original_.columns(),
-                           std::max(kFloatsIfSmall, affordable) / layout.stride);
+    return std::min<Index>(original_.columns(), std::max(kSmall, affordable) / layout.stride);
   }
   static constexpr double kFloats = 0.57, kFloatsIfCohort = 0.44, kFloatsIfWide = 0.35;
 

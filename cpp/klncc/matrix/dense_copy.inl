@@ -155,7 +155,8 @@ class Copier {
       if (to.short_anchors) {
         anchor.store(to.short_anchors + place);
       } else if (width == W && streams_ && group + 1 < next) {
-        stream(anchor, to.anchors + place);  // The next tile reads the last, and a fit reads none.
+        // A fit reads no anchor, and the next tile only the last.
+        stream(anchor, to.anchors + place);
       } else {
         anchor.store(to.anchors + place);
       }

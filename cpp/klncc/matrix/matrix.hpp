@@ -76,7 +76,8 @@ class ColumnsOf : public Columns {
   const Own& own() const { return static_cast<const Own&>(*this); }
 };
 
-// The stored entries of a sparse column, with their rows in RowOrder.
+// The stored entries of a sparse column. A row is given by its position in RowOrder. They are sure
+// to ascend only in a column with enough entries to fill a group.
 struct NonZeros {
   const std::uint32_t* row;
   const double* value;

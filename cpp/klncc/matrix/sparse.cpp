@@ -10,8 +10,8 @@
 namespace klncc {
 namespace {
 
-constexpr Index kAhead = 16;         // entries, by which a product reads ahead in `row`
-constexpr Index kCachedRows = 8000;  // So few are read as quickly in any order.
+constexpr Index kAhead = 16;           // entries, by which a product reads ahead in `row`
+constexpr Index kMostUnsorted = 8000;  // rows, whose lanes stay in the cache in any order
 
 template <class T>
 struct SparseColumns {
@@ -121,7 +121,7 @@ class Groups {
   Index smallest_;
 };
 
-// Or 0 if they differ.
+// The value that they all share, or 0 if they differ.
 double common_value(const double* values, Index count) {
   const Index others = vectorised([=] {
     Index found = 0;
@@ -159,8 +159,8 @@ class SparseMatrix : public Matrix {
       // An indicator's values are never written, and so take no memory.
       common_[j] = common_value(input.value + first, count);
       if (common_[j] == 0) std::copy_n(input.value + first, count, value);
-      // A column with fewer entries than any group has rows can fill none.
-      if (rows_ > kCachedRows || count >= groups.smallest()) sort_by_row(j, runtime);
+      // Order matters to the cache, and to the search for filled groups.
+      if (rows_ > kMostUnsorted || count >= groups.smallest()) sort_by_row(j, runtime);
       ColumnSummary& summary = summaries_[j];
       summary = KLNCC_DISPATCH(summarise)(non_zeros(j), weights, total);
       if (input.may_be_centred && groups.may_be_filled(non_zeros(j))) {

@@ -15,6 +15,7 @@
 // single precision, and subspace acceleration makes up the difference. If it is slow to finish, or
 // shows signs of separation, it is safeguarded from then on: plain Newton in double precision, with
 // the Hessian of one lane, the focus, until that lane closes and the next takes its place.
+// Under Firth's penalty every step is in double precision, and secants make up the difference.
 
 #include "klncc/solver/newton.hpp"
 

@@ -35,7 +35,7 @@ class Family(NamedTuple):
 
 
 class Route:
-    """It does not depend on the plan's rows, so all the folds of a search share one."""
+    """Settings in the order of their solving. It ignores the rows, so all folds share one."""
 
     def __init__(self, plan: Plan, settings: Sequence[Setting]) -> None:
         self.settings = settings
