@@ -37,6 +37,8 @@ class Runtime {
   const Lapack& lapack() const { return lapack_; }
   void poll();
 
+  int threads() const { return threads_; }
+
   // Runs task(begin, end, its thread's runtime) over parts of [0, count), in parallel if `work`
   // multiply-adds repay waking a thread. A task may share out its own work if it runs alone.
   // Callers split so that results don't depend on the number of parts.

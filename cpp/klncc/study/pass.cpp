@@ -57,7 +57,10 @@ void pass_twice(const Study& study, const Columns& inputs, const CurvatureSteps&
 void pass_one_side(const Study& study, const Matrix& matrix, const CurvatureSteps& steps,
                    const std::vector<Product>& products, Runtime& runtime) {
   const Prepared columns(study, matrix, products, runtime);
-  runtime.share_out(length(products), columns.work, [&](Index begin, Index end, Runtime& own) {
+  // Each share reads the whole matrix, so there are no more of them than threads.
+  const Index count = length(products), shares = std::min<Index>(count, runtime.threads());
+  runtime.share_out(shares, columns.work, [&](Index first_share, Index last_share, Runtime& own) {
+    const Index begin = count * first_share / shares, end = count * last_share / shares;
     const Scratch<double> lanes(own, kRun * kLanes);
     std::vector<CurvatureSteps::Carried> carried(end - begin);
     for (Index k = begin; k < end; ++k)
