@@ -107,7 +107,8 @@ void WorkingSet::watch(const Iterate& at, const Iterate& guess, const Strength& 
       Lane share = known.share(group, at.coarseness * largest_stored_[group]);
       if (&guess != &at) share = max(guessed.share(group), share);
       watched_[count] = group;
-      count += outside(group) & any_above(share, kNearBound * all_->lasso_weight[group]);
+      const bool close = any_above(share, kNearBound * all_->lasso_weight[group]);
+      count += Index{outside(group)} & Index{close};
     }
     return count;
   }));
