@@ -76,8 +76,10 @@ class ColumnsOf : public Columns {
   const Own& own() const { return static_cast<const Own&>(*this); }
 };
 
+constexpr Index kRowsAhead = 16;  // entries, by which a sparse product reads ahead in `row`
+
 // The stored entries of a sparse column. A row is given by its position in RowOrder. They are sure
-// to ascend only in a column with enough entries to fill a group.
+// to ascend only in a column with enough entries to fill a group. At least kRowsAhead more follow.
 struct NonZeros {
   const std::uint32_t* row;
   const double* value;

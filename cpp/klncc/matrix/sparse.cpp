@@ -10,7 +10,6 @@
 namespace klncc {
 namespace {
 
-constexpr Index kAhead = 16;           // entries, by which a product reads ahead in `row`
 constexpr Index kMostUnsorted = 8000;  // rows, whose lanes stay in the cache in any order
 
 template <class T>
@@ -137,7 +136,7 @@ class SparseMatrix : public Matrix {
                Runtime& runtime)
       : rows_(order.rows()),
         start_(input.column_start, input.column_start + input.columns + 1),
-        row_(start_.back() + kAhead + 1),
+        row_(start_.back() + kRowsAhead + 1),
         value_(start_.back()),
         common_(input.columns),
         summaries_(input.columns) {
@@ -145,7 +144,7 @@ class SparseMatrix : public Matrix {
     std::vector<std::uint32_t> position(moved ? rows_ : 0);
     for (Index i = 0; i < length(position); ++i) position[order.source[i]] = i;
     const Groups groups(order);
-    std::fill_n(row_.data() + start_.back(), kAhead + 1, 0);
+    std::fill_n(row_.data() + start_.back(), kRowsAhead + 1, 0);
     const double total = weights.empty() ? static_cast<double>(rows_)
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
     for (Index j = 0; j < input.columns; ++j) {

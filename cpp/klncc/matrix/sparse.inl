@@ -4,7 +4,7 @@ template <int W, class T>
 KLNCC_INLINE void prefetch_ahead(const std::uint32_t* row, const T* rows) {
   if (W == 1) return;
   KLNCC_UNROLL for (int k = 0; k < W; k += 64 / sizeof(T))
-      __builtin_prefetch(rows + Index{row[kAhead]} * W + k);
+      __builtin_prefetch(rows + Index{row[kRowsAhead]} * W + k);
 }
 
 // Stands for the values of an indicator column, whose common value is taken out of its sums.

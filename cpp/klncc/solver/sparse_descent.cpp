@@ -11,9 +11,8 @@ constexpr double kSlack = 1.5;
 constexpr double kLeastWeight = 1e-12;  // of the mean, since rows are divided by √W
 // A column with no curvature must not take an infinite step.
 constexpr double kLeastCurvatureShare = 1e-6, kLeastCurvature = 1e-30;
-constexpr Index kTogether = 4;  // entries; a column is padded to a multiple of them
-// By so many entries a sweep asks ahead for rows, and for the entries themselves.
-constexpr Index kAhead = 16, kEntriesAhead = 256;
+constexpr Index kTogether = 4;            // entries; a column is padded to a multiple of them
+constexpr Index kEntriesAhead = 256;      // by which a sweep asks ahead for them
 constexpr Index kCachedValues = 100'000;  // of the rows: so few stay in the cache unasked
 
 }  // namespace
@@ -31,8 +30,7 @@ bool SparseDescent::weigh_rows(const Curvature& curvature) {
   const double least = kLeastWeight * smooth_.lone_block()->study.row_curvature();
   x_.root.resize(rows);
   x_.total = KLNCC_DISPATCH(take_roots)(bound.data(), least, smooth_.lone_block()->weight, x_);
-  x_.entries.reserve(smooth_.entries(all_of(smooth_.size())) + kTogether * (smooth_.size() + 1) +
-                     kAhead);
+  x_.values.reserve(smooth_.entries(all_of(smooth_.size())) + kTogether * (smooth_.size() + 1));
   x_.columns.resize(smooth_.size());
   x_.used = 0;
   return true;
@@ -49,7 +47,7 @@ SparseDescent::Result SparseDescent::minimise(const Curvature& curvature, const 
                                               const Subproblem& subproblem, Lanes& x) {
   if (x_.columns.empty() && !weigh_rows(curvature)) return Result::kNoBound;
   for (Index j : members) {
-    if (x_.columns[j].begin < 0) weigh_column(j);
+    if (!x_.columns[j].value) weigh_column(j);
   }
   last_sweeps_ = with_width(width_for(subproblem.leading_lanes()), [&](auto width) {
     return KLNCC_DISPATCH(descend<width.value>)(x_, curvature, smooth_.lone_block()->weight,

@@ -14,18 +14,17 @@ namespace klncc {
 
 // Columns of √W X on the θ scale, and what a move needs to know of each.
 struct WeightedColumns {
-  struct Entry {
-    std::uint32_t row;
-    float value;
-  };
+  // Its rows are the matrix's own. Its values are padded with zeros, whose rows are any.
   struct Column {
-    Index begin = -1, end = -1;
+    const std::uint32_t* row = nullptr;
+    const float* value = nullptr;
+    Index count = 0;
     float curvature = 0, mean = 0, sum = 0;  // `sum` is of √W times the entries
   };
 
   std::vector<float> root, inverse_root;  // √W, and 1/√W padded with zeros
   double total = 0;                       // of W
-  Buffer<Entry> entries;
+  Buffer<float> values;
   Index used = 0;
   std::vector<Column> columns;  // by coefficient, filled in on first use
 };

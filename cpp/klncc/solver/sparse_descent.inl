@@ -1,7 +1,7 @@
 // Fills in √W and its inverse, and returns the total of W.
 double take_roots(double* bound, double least, double weight, WeightedColumns& x) {
   const Index rows = length(x.root);
-  x.inverse_root.resize(round_up(rows + 1, kLanes));
+  x.inverse_root.resize(round_up(rows, kLanes));
   float* __restrict root = x.root.data(), * __restrict inverse = x.inverse_root.data();
   for (Index i = 0; i < rows; ++i) {
     bound[i] = root[i] =
@@ -13,14 +13,14 @@ double take_roots(double* bound, double least, double weight, WeightedColumns& x
 
 void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
                    WeightedColumns::Column& column) {
-  WeightedColumns::Entry* entry = x.entries.data() + x.used;
+  float* values = x.values.data() + x.used;
   const float* roots = x.root.data();
   // Several sums, so that an addition need not wait for the last.
   constexpr int kSums = 4;
   double sums[kSums] = {}, squared[kSums] = {};
   const auto weigh = [&](Index k, int s) {
     const double root = roots[given.row[k]], value = given[k] * unit * root;
-    entry[k] = {given.row[k], static_cast<float>(value)};
+    values[k] = value;
     sums[s] += value * root, squared[s] += value * value;
   };
   Index k = 0;
@@ -30,10 +30,9 @@ void weigh_entries(NonZeros given, double unit, WeightedColumns& x,
   for (; k < given.count; ++k) weigh(k, 0);
   const double sum = std::accumulate(sums, sums + kSums, 0.0),
                squares = std::accumulate(squared, squared + kSums, 0.0);
-  // The padding points at a spare row.
-  std::fill_n(entry + given.count, kTogether + kAhead,
-              WeightedColumns::Entry{static_cast<std::uint32_t>(x.root.size()), 0});
-  column.begin = x.used, column.end = x.used += round_up(given.count, kTogether);
+  std::fill_n(values + given.count, kTogether, 0.0f);
+  column.row = given.row, column.value = values;
+  x.used += column.count = round_up(given.count, kTogether);
   column.sum = sum, column.mean = sum / x.total;
   column.curvature =
       std::max(squares - sum * sum / x.total, kLeastCurvatureShare * squares + kLeastCurvature) /
@@ -51,7 +50,8 @@ class Sweeps {
         rows_(length(x.root)),
         padded_(length(x.inverse_root)),
         coordinates_(runtime, length(members) * kArrays * W),
-        by_row_(runtime, 4 * padded_ * W) {
+        current_(runtime, 2 * padded_ * W),
+        earlier_(runtime, 2 * padded_ * W) {
     const Penalty& penalty = subproblem.penalty;
     for (Index i = 0; i < length(members); ++i) {
       const Wide bound = wide(subproblem.strength.lasso) * penalty.lasso_weight[i];
@@ -70,9 +70,9 @@ class Sweeps {
   // Picks the next start, and gives the rows the true model's gradient there.
   void restart(const Curvature& curvature, double weight, Runtime& runtime) {
     float* __restrict response = this->response();
-    float* __restrict start = response + padded_ * W;
-    float* __restrict change = start + padded_ * W;
-    float* __restrict product = change + padded_ * W;
+    float* __restrict product = response + padded_ * W;
+    float* __restrict start = earlier_.data();       // the response at the start of the sweep
+    float* __restrict change = start + padded_ * W;  // of the response, along p
     if (!std::exchange(cleared_, true)) std::fill_n(start, 2 * padded_ * W, 0.0f);
     const float* inverse_root = x_.inverse_root.data();
     Block slope = 0, cross = 0, square = 0;
@@ -104,11 +104,11 @@ class Sweeps {
     float* rows = response();
     const bool uncached = W > 1 && rows_ * W > kCachedValues;
     for (Index i = 0; i < length(members_); ++i) {
-      const WeightedColumns::Column column = x_.columns[members_[i]];
-      const Entry *begin = x_.entries.data() + column.begin, *end = x_.entries.data() + column.end;
+      const Column column = x_.columns[members_[i]];
+      ask_for_rows(members_[std::min(i + 2, length(members_) - 1)]);
       const Row shift = get(i, kSweepMove) * of_sweep_ + get(i, kMove) * of_move_;
       const Row start = get(i, kStep) + shift, p = get(i, kSweepMove) + shift;
-      const Row product = uncached ? dot<true>(begin, end, rows) : dot<false>(begin, end, rows);
+      const Row product = uncached ? dot<true>(column, rows) : dot<false>(column, rows);
       const Row others = product - total * column.mean - start * column.curvature;
       const Row curvature = get(i, kCurvature), minus_inverse = Row(-1) / curvature;
       const Row step =
@@ -124,7 +124,7 @@ class Sweeps {
       zz += ridge * z * z, zp += ridge * z * p, pp += ridge * p * p;
       if (!z.any_nonzero()) continue;
       total += z * column.sum;
-      add(begin, end, z, rows);
+      add(column, z, rows);
     }
     plane_ = {along_z.to_lane(), along_p.to_lane(), zz.to_lane(), zp.to_lane(), pp.to_lane()};
     return largest.to_lane();
@@ -140,7 +140,7 @@ class Sweeps {
  private:
   using Row = Pack<float, W>;
   using Wide = Pack<double, W>;
-  using Entry = WeightedColumns::Entry;
+  using Column = WeightedColumns::Column;
   static constexpr int kBlockRows = W == 1 ? kLanes : 1;  // that a pass over the rows takes at once
   using Block = Pack<float, W * kBlockRows>;
   enum Array {
@@ -159,9 +159,8 @@ class Sweeps {
   }
   KLNCC_INLINE Row get(Index i, Array array) const { return Row::load(at(i, array)); }
   KLNCC_INLINE static Wide wide(const Lane& lane) { return Wide::load(lane.value); }
-  // The model's gradient in the rows, over √W. Three more arrays follow it: the same at the start
-  // of the sweep, its change along p, and room to work.
-  float* response() const { return by_row_.data(); }
+  // The model's gradient in the rows, over √W.
+  float* response() const { return current_.data(); }
 
   // Takes the rows' slope along z at the sweep's start, and their curvatures. Returns the multiples
   // of z and p that lead from that start to the next.
@@ -187,27 +186,36 @@ class Sweeps {
     return W == 1 ? Lane(sums.sum()) : sums.to_lane();
   }
 
-  // A column has no row twice, so several can be read before any is written.
-  KLNCC_INLINE static void add(const Entry* entry, const Entry* end, const Row& move, float* rows) {
-    for (; entry != end; entry += kTogether) {
+  // The processor cannot foresee where a column's list of rows begins.
+  KLNCC_INLINE void ask_for_rows(Index j) const {
+    const std::uint32_t* row = x_.columns[j].row;
+    for (int e = 0; row && e < kEntriesAhead / 2; e += 16) __builtin_prefetch(row + e);
+  }
+
+  // A column has no row twice, so several can be read before any is written. Its padding may repeat
+  // one, and so is written first.
+  KLNCC_INLINE static void add(const Column& column, const Row& move, float* rows) {
+    for (Index e = 0; e < column.count; e += kTogether) {
       float* place[kTogether];
       Row moved[kTogether];
       KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) {
-        place[k] = rows + Index{entry[k].row} * W;
-        moved[k] = Row::load(place[k]) + move * entry[k].value;
+        place[k] = rows + Index{column.row[e + k]} * W;
+        moved[k] = Row::load(place[k]) + move * column.value[e + k];
       }
-      KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) moved[k].store(place[k]);
+      KLNCC_UNROLL for (int k = kTogether - 1; k >= 0; --k) moved[k].store(place[k]);
     }
   }
 
   template <bool kFetches>
-  KLNCC_INLINE static Row dot(const Entry* entry, const Entry* end, const float* rows) {
+  KLNCC_INLINE static Row dot(const Column& column, const float* rows) {
     Row sums[kTogether] = {0, 0, 0, 0};
-    for (; entry != end; entry += kTogether) {
-      __builtin_prefetch(entry + kEntriesAhead);
+    for (Index e = 0; e < column.count; e += kTogether) {
+      __builtin_prefetch(column.value + e + kEntriesAhead);
+      if (kFetches) __builtin_prefetch(column.row + e + kEntriesAhead / 2);
       KLNCC_UNROLL for (int k = 0; k < kTogether; ++k) {
-        if (kFetches) __builtin_prefetch(rows + Index{entry[kAhead - kTogether + k].row} * W);
-        sums[k] += Row::load(rows + Index{entry[k].row} * W) * entry[k].value;
+        if (kFetches)
+          __builtin_prefetch(rows + Index{column.row[e + kRowsAhead - kTogether + k]} * W);
+        sums[k] += Row::load(rows + Index{column.row[e + k]} * W) * column.value[e + k];
       }
     }
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -216,7 +224,8 @@ class Sweeps {
   const WeightedColumns& x_;
   const Indices& members_;
   Index rows_, padded_;
-  Scratch<float> coordinates_, by_row_;
+  // The rows' four arrays go in pairs, to fit the room that an evaluation's doubles have left.
+  Scratch<float> coordinates_, current_, earlier_;
   Row of_sweep_ = 0, of_move_ = 0;    // the multiples of z and p that lead to the next start
   Plane plane_;                       // of the terms that the coordinates have
   Lane move_slope_, move_curvature_;  // of the rows' terms along p, at the start of the last sweep
