@@ -81,7 +81,7 @@ void SmoothPart::pass(Index block, const std::vector<Product>& products, Operand
   const Block& data = problem_.blocks[block];
   Index room = 0;
   for (const Product& product : products) room += length(product.inputs) + length(product.outputs);
-  Lane* unused = by_column_.reserve(room);
+  Lane* unused = by_column_.grow_to(room);
   std::vector<Product> own;
   std::vector<const Product*> wanted;
   for (const Product& product : products) {
