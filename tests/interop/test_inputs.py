@@ -77,6 +77,20 @@ def test_columns_are_read_whole_from_rows_that_are_partly_in_order(columns, dtyp
     assert (model._study.matrix() == x).all()
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "i8"])
+@pytest.mark.parametrize("columns", [2, 8, 17, 140])
+@pytest.mark.parametrize("sizes", [[301], [200, 3, 97, 1], [5] * 8], ids=["one", "mixed", "small"])
+def test_columns_are_put_in_order_of_time(sizes, columns, dtype):
+    rng, rows = np.random.default_rng(columns), sum(sizes)
+    x = rng.integers(0, 100, (rows, columns))
+    strata = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    time, weights = rng.uniform(1, 2, (2, rows))
+    for held in (x.astype(dtype, order="F"), x[::-1, ::-1].astype(dtype, order="F")[::-1, ::-1]):
+        study = klncc.CoxModel(held, time, time < 1.7, strata=strata, weights=weights)._study
+        assert (study.matrix() == x).all()
+        assert_allclose(study.variances, np.diag(np.cov(x.T, aweights=weights, ddof=0)), 1e-12)
+
+
 def exact_in_float32(study):
     return np.where(study.X > 0, study.X, 0).astype(np.float32).astype(np.float64)
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <numeric>
+#include <optional>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -23,6 +24,7 @@ constexpr Index kNoRow = -1;
 constexpr Index kPanel = 8;
 // A matrix of so few values is small: it can spare the memory for copies that gain it less.
 constexpr double kSmall = 2e6;
+constexpr double kNearlyAll = 0.97;  // of the rows
 
 Index anchor_row(const RowOrder& order, Index group) {
   if (group < length(order.cases)) return order.cases[group];
@@ -39,7 +41,9 @@ struct Layout {
   explicit Layout(const RowOrder& order)
       : group_start(order.group_start), position{order.rows(), {}} {
     for (Index g = 0; g < order.groups(); ++g) position.count -= anchor_row(order, g) != kNoRow;
-    stride = padded_stride(position.count + kRowPadding);
+    // Room for every row, where that costs little, lets a column be put in order in its own place.
+    const bool nearly_all = position.count > kNearlyAll * order.rows();
+    stride = padded_stride((nearly_all ? order.rows() : position.count) + kRowPadding);
     if (position.count == order.rows()) return;
     position.listed.resize(position.count + 1);
     Index* next = position.listed.data();
@@ -97,9 +101,20 @@ void read_strip(const StoredRows& input, const Index* rows, Span run, Index colu
   }
 }
 
+// The caller's array, if the input is one.
+std::optional<NumberArray> as_array(const NumberArray& input) { return input; }
+std::optional<NumberArray> as_array(const StoredRows&) { return std::nullopt; }
+template <class T>
+std::optional<NumberArray> as_array(const DenseInput<T>& input) {
+  constexpr Index kSize = sizeof(T);
+  return NumberArray{reinterpret_cast<const char*>(input.data),
+                     std::is_same_v<T, float> ? Number::kFloat : Number::kDouble, input.columns,
+                     input.row_stride * kSize, input.column_stride * kSize};
+}
+
 // Running sums of 16 columns: weighted moments about one row, and sums of the differences.
 struct StripSums {
-  Lane total, total_squares, largest_value, squares;
+  Lane origin, total, total_squares, largest_value, squares;
 };
 
 }  // namespace
@@ -110,6 +125,38 @@ struct StripSums {
 
 namespace klncc {
 namespace {
+
+// A data frame lies by column, so a tile of rows in order of time would take each value from
+// another cache line. But one column stays in the cache while it is put in order. That is done in
+// the place of its differences, from where the copy then reads it.
+class Reorderer {
+ public:
+  Reorderer(const std::optional<NumberArray>& array, const RowOrder& order, Index stride)
+      : source_(order.source) {
+    if (!array || std::abs(array->column_stride) <= std::abs(array->row_stride) ||
+        stride < order.rows() || std::is_sorted(source_.begin(), source_.end()))
+      return;
+    array_ = array;
+    in_place_ = {all_of(order.rows()), order.group_start, order.cases};
+  }
+
+  bool serves() const { return array_.has_value(); }
+
+  void copy(const Doubles& weights, const Stored& to, Span strips, StripSums* sums) const {
+    const DenseInput<double> ordered{to.differences, array_->columns, 1, to.stride};
+    for (Index k = strips.begin; k < strips.end; ++k) {
+      for (Index j = k * kLanes; j < std::min((k + 1) * kLanes, ordered.columns); ++j)
+        read_column(*array_, source_, j, to.differences + j * to.stride);
+      KLNCC_DISPATCH(copy_strips<DenseInput<double>>)(ordered, in_place_, weights, to, k, k + 1,
+                                                      sums++);
+    }
+  }
+
+ private:
+  const Indices& source_;
+  std::optional<NumberArray> array_;
+  RowOrder in_place_;
+};
 
 // Columns in any precision.
 struct DenseSelection : ColumnsOf<DenseSelection> {
@@ -164,11 +211,16 @@ class DenseMatrix : public Matrix {
     }
     const double total = weights.empty() ? static_cast<double>(order.rows())
                                          : std::accumulate(weights.begin(), weights.end(), 0.0);
+    const Reorderer reorderer(as_array(input), order, layout_.stride);
     const auto copy = [&](Index begin, Index end, Runtime&) {
       for (Index first = begin; first < end; first += kPanel) {
         const Index last = std::min(first + kPanel, end), left = first * kLanes;
         StripSums sums[kPanel];
-        KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored(), first, last, sums);
+        if (reorderer.serves()) {
+          reorderer.copy(weights, stored(), {first, last}, sums);
+        } else {
+          KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored(), first, last, sums);
+        }
         for (Index j = left; j < std::min(last * kLanes, input.columns); ++j)
           finish_column(j, sums[(j - left) / kLanes], total);
       }

@@ -144,7 +144,8 @@ class Copier {
     const double* weights = weights_.empty() ? nullptr : weights_.data();
     const Stored to = stored_;
     const Index first_anchor = column * order_.groups();
-    const Wide origin = read(origin_, column, width);
+    if (at.row == 0) sums.origin = read(origin_, column, width).to_lane();
+    const Wide origin = Wide::load(sums.origin.value);
     Wide total = 0, total_squares = 0, squares = 0, largest = Wide::load(sums.largest_value.value);
     Index differences = 0;
     const RowsAhead<Input> later(input_, order_, ahead);

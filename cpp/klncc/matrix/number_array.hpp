@@ -30,4 +30,7 @@ struct NumberArray {
 void read_strip(const NumberArray& array, const Index* rows, Span span, Index column,
                 double* lanes);
 
+// Writes one column's values in `rows`, which lists all of them in some order.
+void read_column(const NumberArray& array, const Indices& rows, Index column, double* out);
+
 }  // namespace klncc

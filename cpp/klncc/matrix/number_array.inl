@@ -47,10 +47,6 @@ void read_as(const NumberArray& array, const Index* rows, Span span, Index colum
 
 void read_numbers(const NumberArray& array, const Index* rows, Span span, Index column,
                   double* lanes) {
-  // In the order of Number.
-  static constexpr decltype(&read_numbers) kReaders[] = {
-      read_as<std::int8_t>,  read_as<std::uint8_t>,  read_as<std::int16_t>, read_as<std::uint16_t>,
-      read_as<std::int32_t>, read_as<std::uint32_t>, read_as<std::int64_t>, read_as<std::uint64_t>,
-      read_as<float>,        read_as<double>};
-  kReaders[static_cast<int>(array.type)](array, rows, span, column, lanes);
+  with_type(array.type, [](auto zero) { return &read_as<decltype(zero)>; })(array, rows, span,
+                                                                            column, lanes);
 }
