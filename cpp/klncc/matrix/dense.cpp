@@ -1,16 +1,6 @@
-// A dense matrix is stored by column, as an anchor for each group and the rows' differences from
-// it. Products use the differences alone. That makes a matched-on column exactly zero, and keeps a
-// large shared constant from costing digits. A small group's anchor is its case or its first row,
-// which then needs no difference: for pairs that halves the work. A large group's is near its mean.
+// The products and columns of a dense matrix, in the layout that dense_copy.hpp describes.
 
-#include <atomic>
-#include <numeric>
-#include <optional>
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
+#include "klncc/matrix/dense_copy.hpp"
 #include "klncc/matrix/dense_products.hpp"
 #include "klncc/matrix/matrix.hpp"
 #include "klncc/simd/elementary.hpp"
@@ -18,55 +8,8 @@
 namespace klncc {
 namespace {
 
-constexpr Index kNoRow = -1;
-// The strips of 16 columns that are copied together. So many keep the pages being written few, and
-// those being read long.
-constexpr Index kPanel = 8;
 // A matrix of so few values is small: it can spare the memory for copies that gain it less.
 constexpr double kSmall = 2e6;
-constexpr double kNearlyAll = 0.97;  // of the rows
-
-Index anchor_row(const RowOrder& order, Index group) {
-  if (group < length(order.cases)) return order.cases[group];
-  const Index first = order.group_start[group];
-  return order.group_start[group + 1] - first <= kLargestSmallGroup ? first : kNoRow;
-}
-
-// Where the rows of the caller's array go.
-struct Layout {
-  Indices group_start;
-  Positions position;  // in RowOrder, of each stored difference
-  Index stride;        // between stored columns
-
-  explicit Layout(const RowOrder& order)
-      : group_start(order.group_start), position{order.rows(), {}} {
-    for (Index g = 0; g < order.groups(); ++g) position.count -= anchor_row(order, g) != kNoRow;
-    // Room for every row, where that costs little, lets a column be put in order in its own place.
-    const bool nearly_all = position.count > kNearlyAll * order.rows();
-    stride = padded_stride((nearly_all ? order.rows() : position.count) + kRowPadding);
-    if (position.count == order.rows()) return;
-    position.listed.resize(position.count + 1);
-    Index* next = position.listed.data();
-    for (Index g = 0; g < order.groups(); ++g) {
-      const Index anchor = anchor_row(order, g);
-      for (Index i = group_start[g], end = group_start[g + 1]; i < end; next += i++ != anchor)
-        *next = i;
-    }
-    position.listed.pop_back();
-  }
-  Index groups() const { return length(group_start) - 1; }
-};
-
-// The anchors of each strip of 16 columns lie together, by group. They are in `short_anchors` if
-// they are all rows of an input that floats can hold.
-struct Stored {
-  double* anchors;
-  float* short_anchors;
-  double* differences;
-  Index stride;
-
-  double anchor(Index place) const { return anchors ? anchors[place] : short_anchors[place]; }
-};
 
 template <class Input>
 bool fits_in_floats(const Input& input) {
@@ -76,87 +19,6 @@ bool fits_in_floats(const Input& input) {
     return std::is_same_v<Input, DenseInput<float>>;
   }
 }
-
-// Some rows of a stored matrix, as the input of another.
-struct StoredRows {
-  struct Place {
-    Index anchor, difference;
-  };
-  Stored from;
-  Index groups, columns;
-  std::vector<Place> places;                // by row
-  Index row_stride = 0, column_stride = 1;  // as for any input that lies by column
-};
-
-// As for a NumberArray.
-void read_strip(const StoredRows& input, const Index* rows, Span run, Index column, double* out) {
-  const Index width = std::min<Index>(kLanes, input.columns - column), stride = input.from.stride;
-  const double* differences = input.from.differences + column * stride;
-  std::fill_n(out, (run.end - run.begin) * kLanes, 0.0);
-  for (Index i = run.begin; i < run.end; ++i, out += kLanes) {
-    const auto [anchor, difference] = input.places[rows[i]];
-    const Index first = column * input.groups + anchor * width;
-    for (Index c = 0; c < width; ++c)
-      out[c] = input.from.anchor(first + c) + differences[c * stride + difference];
-  }
-}
-
-// The caller's array, if the input is one.
-std::optional<NumberArray> as_array(const NumberArray& input) { return input; }
-std::optional<NumberArray> as_array(const StoredRows&) { return std::nullopt; }
-template <class T>
-std::optional<NumberArray> as_array(const DenseInput<T>& input) {
-  constexpr Index kSize = sizeof(T);
-  return NumberArray{reinterpret_cast<const char*>(input.data),
-                     std::is_same_v<T, float> ? Number::kFloat : Number::kDouble, input.columns,
-                     input.row_stride * kSize, input.column_stride * kSize};
-}
-
-// Running sums of 16 columns: weighted moments about one row, and sums of the differences.
-struct StripSums {
-  Lane origin, total, total_squares, largest_value, squares;
-};
-
-}  // namespace
-}  // namespace klncc
-
-#define KLNCC_KERNELS "klncc/matrix/dense_copy.inl"
-#include "klncc/simd/each_target.hpp"
-
-namespace klncc {
-namespace {
-
-// A data frame lies by column, so a tile of rows in order of time would take each value from
-// another cache line. But one column stays in the cache while it is put in order. That is done in
-// the place of its differences, from where the copy then reads it.
-class Reorderer {
- public:
-  Reorderer(const std::optional<NumberArray>& array, const RowOrder& order, Index stride)
-      : source_(order.source) {
-    if (!array || std::abs(array->column_stride) <= std::abs(array->row_stride) ||
-        stride < order.rows() || std::is_sorted(source_.begin(), source_.end()))
-      return;
-    array_ = array;
-    in_place_ = {all_of(order.rows()), order.group_start, order.cases};
-  }
-
-  bool serves() const { return array_.has_value(); }
-
-  void copy(const Doubles& weights, const Stored& to, Span strips, StripSums* sums) const {
-    const DenseInput<double> ordered{to.differences, array_->columns, 1, to.stride};
-    for (Index k = strips.begin; k < strips.end; ++k) {
-      for (Index j = k * kLanes; j < std::min((k + 1) * kLanes, ordered.columns); ++j)
-        read_column(*array_, source_, j, to.differences + j * to.stride);
-      KLNCC_DISPATCH(copy_strips<DenseInput<double>>)(ordered, in_place_, weights, to, k, k + 1,
-                                                      sums++);
-    }
-  }
-
- private:
-  const Indices& source_;
-  std::optional<NumberArray> array_;
-  RowOrder in_place_;
-};
 
 // Columns in any precision.
 struct DenseSelection : ColumnsOf<DenseSelection> {
@@ -187,12 +49,6 @@ struct DenseSelection : ColumnsOf<DenseSelection> {
   }
 };
 
-// Sums of its squares must stay well inside the range of a float.
-bool suits_floats(const ColumnSummary& column) {
-  const double largest = column.largest_value;
-  return std::isfinite(column.squares) && (largest == 0 || (largest > 1e-10 && largest < 1e10));
-}
-
 // A wide matrix also keeps its differences as 16-bit integers, for screening.
 class DenseMatrix : public Matrix {
  public:
@@ -201,32 +57,14 @@ class DenseMatrix : public Matrix {
       : layout_(order),
         wide_(is_wide(layout_.position.count, input.columns)),
         differences_(layout_.stride * input.columns),
-        coarse_(wide_ ? layout_.stride * input.columns : 0),
-        summaries_(input.columns) {
+        coarse_(wide_ ? layout_.stride * input.columns : 0) {
     const Index anchors = layout_.groups() * input.columns + kLanes;
     if (fits_in_floats(input) && layout_.position.count + layout_.groups() == order.rows()) {
       short_anchors_.reserve(anchors);
     } else {
       anchors_.reserve(anchors);
     }
-    const double total = weights.empty() ? static_cast<double>(order.rows())
-                                         : std::accumulate(weights.begin(), weights.end(), 0.0);
-    const Reorderer reorderer(as_array(input), order, layout_.stride);
-    const auto copy = [&](Index begin, Index end, Runtime&) {
-      for (Index first = begin; first < end; first += kPanel) {
-        const Index last = std::min(first + kPanel, end), left = first * kLanes;
-        StripSums sums[kPanel];
-        if (reorderer.serves()) {
-          reorderer.copy(weights, stored(), {first, last}, sums);
-        } else {
-          KLNCC_DISPATCH(copy_strips<Input>)(input, order, weights, stored(), first, last, sums);
-        }
-        for (Index j = left; j < std::min(last * kLanes, input.columns); ++j)
-          finish_column(j, sums[(j - left) / kLanes], total);
-      }
-    };
-    runtime.share_out(round_up(input.columns, kLanes) / kLanes,
-                      100.0 * order.rows() * input.columns, copy);
+    summaries_ = copy_columns(input, order, weights, layout_, stored(), runtime);
   }
 
   std::unique_ptr<Columns> select(const Indices& columns, Runtime&) const override {
@@ -280,9 +118,6 @@ class DenseMatrix : public Matrix {
 
   bool wide() const { return wide_; }
   const Coarse* coarse(Index column) const { return coarse_.data() + column * layout_.stride; }
-  double step(Index column) const {
-    return summaries_[column].largest_value * (1.0 / std::numeric_limits<Coarse>::max());
-  }
 
  private:
   static bool is_wide(Index rows, Index columns) {
@@ -290,18 +125,8 @@ class DenseMatrix : public Matrix {
   }
 
   Stored stored() const {
-    return {anchors_.data(), short_anchors_.data(), differences_.data(), layout_.stride};
-  }
-
-  // While it is still in the cache.
-  void finish_column(Index j, const StripSums& strip, double total) {
-    const Index rows = layout_.position.count, stride = layout_.stride, c = j % kLanes;
-    std::fill_n(differences_.data() + j * stride + rows, stride - rows, 0.0);
-    const double mean = strip.total[c] / total;
-    summaries_[j] = {std::max(strip.total_squares[c] / total - mean * mean, 0.0),
-                     strip.largest_value[c], strip.squares[c], rows};
-    if (wide_ && suits_floats(summaries_[j]))
-      KLNCC_DISPATCH(count_steps)(differences(j), stride, step(j), coarse_.data() + j * stride);
+    return {anchors_.data(), short_anchors_.data(), differences_.data(), coarse_.data(),
+            layout_.stride};
   }
 
   Layout layout_;
@@ -345,7 +170,8 @@ class SinglePrecisionMatrix : public Matrix {
     coarse.columns.resize(count), coarse.places.resize(count), coarse.steps.resize(count);
     for (Index k = 0; k < count; ++k) {
       const Index column = columns[exact + k];
-      coarse.columns[k] = original_.coarse(column), coarse.steps[k] = original_.step(column);
+      coarse.columns[k] = original_.coarse(column),
+      coarse.steps[k] = coarse_step(summaries()[column]);
       coarse.places[k] = exact + k;
     }
     return chosen;

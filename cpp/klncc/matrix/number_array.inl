@@ -50,3 +50,18 @@ void read_numbers(const NumberArray& array, const Index* rows, Span span, Index 
   with_type(array.type, [](auto zero) { return &read_as<decltype(zero)>; })(array, rows, span,
                                                                             column, lanes);
 }
+
+// Meanwhile it asks for the next column, in the order in which that lies.
+template <class T>
+void gather(const NumberArray& array, const Indices& rows, Index column, double* __restrict out) {
+  constexpr Index kLine = 8;
+  const Index down = array.row_stride, count = length(rows), *row = rows.data();
+  const char* first = array.data + column * array.column_stride;
+  const char* next = column + 1 < array.columns ? first + array.column_stride : first;
+  Index i = 0;
+  for (; i + kLine <= count; i += kLine) {
+    __builtin_prefetch(next + i * down, 0, 1);
+    for (Index k = 0; k < kLine; ++k) out[i + k] = number_at<T>(first + row[i + k] * down);
+  }
+  for (; i < count; ++i) out[i] = number_at<T>(first + row[i] * down);
+}
